@@ -1,0 +1,1 @@
+"""An autograder for tensor code. Test authors import `autograder.checks`; the rest is private."""

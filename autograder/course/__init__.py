@@ -1,0 +1,1 @@
+"""Reads what authors wrote: manifests, solutions, their variants and corpora."""

@@ -1,0 +1,143 @@
+"""The keys of `assignment.toml`. docs/reference.md describes each."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct, field
+
+Stage = Literal["milestone", "final"]
+Feedback = Literal["score", "symptom", "mistake", "example"]
+Name = Annotated[str, Meta(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")]
+Definition = Annotated[str, Meta(pattern=r"^[A-Za-z_]\w*(\.[A-Za-z_]\w*)?$")]
+Positive = Annotated[float, Meta(gt=0, le=1e9)]
+NotNegative = Annotated[float, Meta(ge=0, le=1e9)]
+Count = Annotated[int, Meta(ge=1)]
+
+
+class Table(Struct, frozen=True, forbid_unknown_fields=True):
+    """A misspelt key is an error, never a silent default."""
+
+
+class Limits(Table, frozen=True):
+    cpu_seconds: Positive = 10
+    wall_seconds: Positive = 20
+    training_cpu_seconds: Positive = 120
+    training_wall_seconds: Positive = 300
+    submission_cpu_seconds: Positive = 400
+    submission_wall_seconds: Positive = 540
+    memory_mb: Count = 300
+    processes: Count = 1
+    threads: Count = 32
+    file_mb: Count = 32
+    output_characters: Annotated[int, Meta(ge=100, le=20_000)] = 2000
+
+
+class Part(Table, frozen=True):
+    id: Name
+    title: str
+    section: str
+    points: NotNegative
+    defines: tuple[Definition, ...] | None = None
+    needs: tuple[Name, ...] = ()
+    banned: tuple[Name, ...] = ()
+    milestone: bool = False
+
+    @property
+    def definitions(self) -> tuple[str, ...]:
+        """The functions and methods ("Encoder.forward") that the student writes for this part."""
+        return (self.id,) if self.defines is None else self.defines
+
+
+class Threshold(Table, frozen=True):
+    """Full credit at `full`, none at `zero`, and a straight line between them."""
+
+    title: str
+    part: Name
+    full: float
+    zero: float
+    broken: tuple[Name, ...] = ()
+
+    def __post_init__(self) -> None:
+        if not 0 < abs(self.full - self.zero) < float("inf"):
+            raise ValueError("`full` and `zero` must be two different numbers")
+
+    @property
+    def lower_is_better(self) -> bool:
+        return self.full < self.zero
+
+    def credit(self, value: float) -> float:
+        share = (value - self.zero) / (self.full - self.zero)
+        return min(share, 1.0) if share > 0 else 0.0
+
+
+class Corpus(Table, frozen=True):
+    layout: Literal["text", "tsv", "conll"]
+    credit: str
+    path: str | None = None
+    url: str | None = None
+    wheel: str | None = None
+    sha256: Annotated[str, Meta(pattern=r"^[0-9a-fA-F]{64}$")] | None = None
+    member: str | None = None
+    columns: tuple[Name, ...] = ()
+    header: bool = False
+    split_by: Name | None = None
+    blocked_words: str | None = None
+
+    def __post_init__(self) -> None:
+        if [self.path, self.url, self.wheel].count(None) != 2:
+            raise ValueError("give exactly one of `path`, `url` and `wheel`")
+        if self.path is None and self.sha256 is None:
+            raise ValueError("a corpus that is downloaded needs its `sha256`")
+        if self.wheel is not None and self.member is None:
+            raise ValueError("a corpus in a wheel needs the `member` to read")
+
+
+class RateLimit(Table, frozen=True):
+    submissions: Count
+    hours: Positive = 24
+
+
+class Policy(Table, frozen=True):
+    milestone_slip_days: Annotated[int, Meta(ge=0)] = 0
+    final_slip_days: Annotated[int, Meta(ge=0)] = 2
+    grace_minutes: NotNegative = 0
+    penalty_per_day: Annotated[float, Meta(ge=0, le=1)] = 0
+    past_cap: Literal["zero", "keep"] = "zero"
+    rate_limit: RateLimit | None = None
+
+
+class Manifest(Table, frozen=True):
+    title: str
+    parts: Annotated[tuple[Part, ...], Meta(min_length=1)]
+    tolerance: Positive = 1e-4
+    feedback: Feedback = "mistake"
+    banned: tuple[Name, ...] = ()
+    accepts_weights: bool = False
+    allow_unconfined: bool = False
+    limits: Limits = field(default_factory=Limits)
+    policy: Policy = field(default_factory=Policy)
+    thresholds: dict[Name, Threshold] = {}
+    corpora: dict[Name, Corpus] = {}
+
+    def __post_init__(self) -> None:
+        earlier: set[str] = set()
+        for part in self.parts:
+            if part.id in earlier:
+                raise ValueError(f"two parts have the id `{part.id}`")
+            if part.id == "training":
+                raise ValueError("`training` is the tag of checks that train, not a part's id")
+            for needed in set(part.needs) - earlier:
+                raise ValueError(f"part `{part.id}` needs `{needed}`, which is no earlier part")
+            earlier.add(part.id)
+        for name, threshold in self.thresholds.items():
+            if threshold.part not in earlier:
+                raise ValueError(f"threshold `{name}` names the unknown part `{threshold.part}`")
+
+    def part(self, part_id: str) -> Part:
+        return next(part for part in self.parts if part.id == part_id)
+
+    def parts_of(self, stage: Stage) -> tuple[Part, ...]:
+        return tuple(part for part in self.parts if part.milestone or stage == "final")
+
+    @property
+    def stages(self) -> tuple[Stage, ...]:
+        return ("milestone", "final") if self.parts_of("milestone") else ("final",)

@@ -1,0 +1,89 @@
+"""Turns a solution into its starter by cutting out the marked regions."""
+
+import ast
+import difflib
+import io
+import re
+import tokenize
+from pathlib import Path
+from typing import NamedTuple
+
+from autograder.course.definitions import definitions, parse
+from autograder.errors import CourseError
+
+BEGIN, END = "# BEGIN SOLUTION", "# END SOLUTION"
+
+
+class Region(NamedTuple):
+    """The lines of a pair of markers, counted from 1."""
+
+    first: int
+    last: int
+    indent: int
+
+
+def solution_regions(source: str, path: Path) -> list[Region]:
+    parse(source, path)
+    regions: list[Region] = []
+    opened: tuple[int, int] | None = None
+    for token in tokenize.generate_tokens(io.StringIO(source).readline):
+        line, indent = token.start
+        if token.type == tokenize.STRING and (BEGIN in token.string or END in token.string):
+            raise CourseError(f"{path}:{line}: a solution marker stands inside a string")
+        if token.type != tokenize.COMMENT or not _resembles_marker(token.string):
+            continue
+        marker = token.line.strip()
+        if marker not in (BEGIN, END):
+            raise CourseError(f"{path}:{line}: write `{BEGIN}` or `{END}`, alone on its line")
+        if marker == BEGIN:
+            if opened:
+                raise CourseError(f"{path}:{line}: the region from line {opened[0]} is still open")
+            opened = token.start
+        elif opened is None:
+            raise CourseError(f"{path}:{line}: `{END}` has no `{BEGIN}` before it")
+        elif opened[1] != indent:
+            raise CourseError(f"{path}:{line}: indent `{END}` like its `{BEGIN}`")
+        else:
+            regions.append(Region(opened[0], line, indent))
+            opened = None
+    if opened:
+        raise CourseError(f"{path}:{opened[0]}: `{BEGIN}` has no `{END}`")
+    return regions
+
+
+def _resembles_marker(comment: str) -> bool:
+    """A pair of misspelt markers would otherwise publish the answer between them."""
+    letters = re.sub("[^a-z]", "", comment.lower())
+    if re.match(r"#+\s*(BEGIN|END)\b|#+\s*(?i:(begin|start|end)\W*(of\W*)?solution)", comment):
+        return True
+    spellings = ["beginsolution", "endsolution", "solutionbegin", "solutionend"]
+    return bool(difflib.get_close_matches(letters, spellings, cutoff=0.8))
+
+
+def strip_solutions(source: str, path: Path) -> str:
+    """A region in a function becomes a stub that raises. Any other, such as a helper, vanishes."""
+    functions = definitions(parse(source, path))
+    lines = source.split("\n")
+    for region in reversed(solution_regions(source, path)):
+        owner = next((name for name, node in functions.items() if _holds(node, region)), None)
+        if owner is None:
+            following = region.last
+            while following < len(lines) - 1 and not (lines[following] or lines[region.first - 2]):
+                following += 1
+            del lines[region.first - 1 : following]
+        else:
+            stub = f'{" " * region.indent}raise NotImplementedError("{owner}")'
+            lines[region.first - 1 : region.last] = [stub]
+    starter = "\n".join(lines).rstrip("\n") + "\n"
+    try:
+        ast.parse(starter)
+    except SyntaxError as error:
+        raise CourseError(
+            f"{path}: a marked region cuts a statement in two (line {error.lineno} of the starter)"
+        ) from error
+    return starter
+
+
+def _holds(function: ast.FunctionDef, region: Region) -> bool:
+    inside = function.lineno < region.first <= (function.end_lineno or 0)
+    return inside and region.indent > function.col_offset

@@ -1,0 +1,136 @@
+"""What grading found. Text here is raw and may be the student's: the renderers make it safe."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from autograder.course.manifest import Feedback, Part, Stage
+
+Outcome = Literal[
+    "passed",
+    "wrong",
+    "raised",
+    "timed_out",
+    "out_of_memory",
+    "crashed",
+    "forbidden",
+    "not_attempted",
+    "blocked",
+    "grader_error",
+]
+Visibility = Literal["visible", "hidden", "after_due_date", "after_published"]
+
+
+class Check(Struct, frozen=True):
+    """One hidden test. Its `id` is pytest's, and is for staff alone."""
+
+    id: str
+    part: str
+    title: str
+    points: float
+    visibility: Visibility = "visible"
+    training: bool = False
+    number: str | None = None
+    tags: tuple[str, ...] = ()
+    hide_errors: str | None = None
+
+
+class Figure(Struct, frozen=True):
+    title: str
+    png: bytes
+
+
+class LeaderboardEntry(Struct, frozen=True):
+    name: str
+    value: float | str
+    order: Literal["asc", "desc"] = "desc"
+
+
+class Result(Struct):
+    """One check's result. The comments give the lowest `feedback` level that shows each field."""
+
+    check: Check
+    outcome: Outcome
+    score: float = 0.0
+    stand_ins: tuple[str, ...] = ()  # score: the parts that the reference stood in for
+    symptom: str = ""  # symptom: what went wrong and where, in whole sentences
+    printed: str = ""  # symptom: the student's own output, already capped
+    notes: list[str] = []  # symptom: metrics, samples and the like
+    figures: list[Figure] = []  # symptom
+    mistake: str | None = None  # mistake: the known mistake's id
+    behaviour: str = ""  # mistake: completes "Your answer behaves like one that ..."
+    section: str | None = None  # mistake: the handout's section, where it is not the part's
+    example: str = ""  # example: Python that reproduces the failure
+    leaderboard: LeaderboardEntry | None = None
+    staff_detail: str = ""  # never shown to a student: it may quote the hidden suite
+    metrics: dict[str, float] = {}  # by threshold, for calibration
+    worst_error: float = 0.0  # in tolerances, for the audit
+
+
+class Upload(Struct, frozen=True):
+    """What was made of the files handed in. With a `refusal`, nothing could be graded."""
+
+    graded: str | None = None
+    notes: tuple[str, ...] = ()
+    missing: tuple[str, ...] = ()
+    refusal: str | None = None
+
+
+class Isolation(Struct, frozen=True):
+    """`means` are the mechanisms applied. The rest is what a worker tried and could not do."""
+
+    means: tuple[str, ...] = ()
+    secrets_unreadable: bool = False
+    writes_confined: bool = False
+    network_blocked: bool = False
+    signals_blocked: bool = False
+
+    @property
+    def gaps(self) -> list[str]:
+        """What student code could still do, each completing "student code can ..."."""
+        proofs = {
+            "read the course's files": self.secrets_unreadable,
+            "write outside its scratch folder": self.writes_confined,
+            "reach the network": self.network_blocked,
+            "signal the judge": self.signals_blocked,
+        }
+        return [gap for gap, proved in proofs.items() if not proved]
+
+
+class Report(Struct):
+    """`results` holds every selected check, in the handout's order, whatever happened.
+
+    `isolation` is None where no worker was started. `left_out` are the points of the stage that
+    --part or --skip-training deselected. `fault` says, for staff, how the grader itself failed.
+    `adjusted_score` is the score after the course's policy, which `notices` explain.
+    """
+
+    title: str
+    stage: Stage
+    feedback: Feedback
+    parts: tuple[Part, ...]
+    results: list[Result]
+    upload: Upload
+    isolation: Isolation | None = None
+    seconds: float = 0.0
+    left_out: float = 0.0
+    fault: str | None = None
+    slip_days: int | None = None
+    adjusted_score: float | None = None
+    notices: list[str] = []
+
+    @property
+    def earned(self) -> float:
+        return round(sum(result.score for result in self.results), 4)
+
+    @property
+    def score(self) -> float:
+        return self.earned if self.adjusted_score is None else self.adjusted_score
+
+    @property
+    def max_score(self) -> float:
+        return round(sum(result.check.points for result in self.results), 4)
+
+    @property
+    def has_grader_error(self) -> bool:
+        return self.fault is not None or any(r.outcome == "grader_error" for r in self.results)
