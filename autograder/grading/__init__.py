@@ -1,0 +1,1 @@
+"""Grades submissions from a light process that outlives any fault of the judge."""
