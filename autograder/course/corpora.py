@@ -5,8 +5,10 @@ import re
 import unicodedata
 import zipfile
 import zlib
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
+from typing import IO
 
 from autograder.course.layouts import Row, read_rows
 from autograder.course.manifest import Corpus
@@ -51,8 +53,11 @@ def load_corpus(corpus: Corpus, file: Path, folder: Path) -> Splits:
 def _content(file: Path, member: str | None, label: str) -> bytes:
     limit = MAX_CORPUS_MB << 20
     try:
-        with file.open("rb") as whole:
-            content = (zipfile.ZipFile(whole).open(member) if member else whole).read(limit + 1)
+        with ExitStack() as stack:
+            stream: IO[bytes] = stack.enter_context(file.open("rb"))
+            if member:
+                stream = stack.enter_context(zipfile.ZipFile(stream)).open(member)
+            content = stream.read(limit + 1)
     except OSError as error:
         raise CourseError(f"cannot read {file}: {error.strerror}") from error
     except KeyError as error:

@@ -63,6 +63,8 @@ def _read_tsv(lines: list[str], corpus: Corpus, label: str) -> list[Row]:
                 f"{label}:{number}: expected {width} tab-separated fields and found "
                 f"{_filled_width(cells)}; a field cannot hold a tab or a line break"
             )
+        if empty := [name for name, place in places.items() if not cells[place]]:
+            raise CourseError(f"{label}:{number}: `{empty[0]}` is empty; fill or delete the line")
     return [{name: cells[place] for name, place in places.items()} for _, cells in table]
 
 
