@@ -1,0 +1,81 @@
+"""`autograder grade`: one submission to one report."""
+
+import argparse
+import sys
+from pathlib import Path
+
+from autograder.cli import options
+from autograder.course.assignment import load_assignment
+from autograder.errors import CourseError, GraderError
+from autograder.files import write_atomically
+from autograder.grading.client import Grader
+from autograder.grading.jobs import Selection
+from autograder.grading.metadata import read_metadata
+from autograder.grading.policy import apply_policy
+from autograder.progress import status_line
+from autograder.results.gradescope import results_json
+from autograder.results.html import render_html
+from autograder.results.terminal import render_faults, render_terminal
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("assignment", metavar="ASSIGNMENT")
+    parser.add_argument("submission", type=Path, metavar="SUBMISSION", help="a folder, zip or file")
+    options.add_stage(parser)
+    options.add_parts(parser)
+    options.add_skip_training(parser)
+    options.add_device(parser)
+    files = {
+        "--metadata": "apply the course's policy to this submission_metadata.json",
+        "--json": "write the results.json that Gradescope would get",
+        "--html": "write the report as one page",
+    }
+    for flag, summary in files.items():
+        parser.add_argument(flag, type=Path, metavar="FILE", help=summary)
+    parser.add_argument(
+        "--student-view",
+        action="store_true",
+        help="show only what the student sees before grades are published",
+    )
+
+
+def run(arguments: argparse.Namespace) -> int:
+    assignment = load_assignment(arguments.course, arguments.assignment)
+    outputs = [path for path in (arguments.json, arguments.html) if path]
+    inputs = [path for path in (arguments.submission, arguments.metadata) if path]
+    _check_paths(inputs, outputs)
+    metadata = read_metadata(arguments.metadata) if arguments.metadata else None
+    secrets = [path.resolve() for path in (arguments.metadata, *outputs) if path and path.is_file()]
+    selection = Selection(arguments.stage, tuple(arguments.parts), arguments.skip_training)
+    with (
+        status_line(f"Grading {arguments.submission.name}") as progress,
+        Grader(assignment, device=arguments.device, secrets=secrets) as grader,
+    ):
+        report = grader.grade(arguments.submission, selection, progress)
+    if metadata:
+        report = apply_policy(report, assignment.manifest.policy, metadata)
+    try:
+        if arguments.json:
+            write_atomically(arguments.json, results_json(report))
+        if arguments.html:
+            write_atomically(arguments.html, render_html(report, arguments.student_view).encode())
+    finally:
+        print(render_terminal(report, arguments.student_view))
+    if report.has_grader_error:
+        print(render_faults(report), file=sys.stderr)
+        return GraderError.exit_status
+    return 0
+
+
+def _check_paths(inputs: list[Path], outputs: list[Path]) -> None:
+    """A slip in typing is found before minutes of grading, and overwrites nothing."""
+    for path in inputs:
+        if not path.exists():
+            raise CourseError(f"there is no {path}")
+    taken = [path.resolve() for path in inputs]
+    for path in outputs:
+        if path.exists() and not path.is_file():
+            raise CourseError(f"cannot write {path}: it is not a plain file")
+        if path.resolve() in taken:
+            raise CourseError(f"cannot write {path}: it is named twice in the command")
+        taken.append(path.resolve())

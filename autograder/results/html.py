@@ -1,0 +1,34 @@
+"""A report as one self-contained page."""
+
+import base64
+
+from autograder.results.digest import digest
+from autograder.results.model import Report
+from autograder.results.text import counted, inert, number, out_of
+from autograder.results.view import view_of
+
+
+def render_html(report: Report, student_view: bool = False) -> str:
+    view = view_of(report, student_view)
+    parts = [digest(section) for section in view.sections]
+    return render_page("results", "report.html.j2", title=view.title, view=view, parts=parts)
+
+
+def render_page(package: str, template: str, **context: object) -> str:
+    """Fills a template of `package` that extends page.html.j2. Every value is escaped."""
+    # Imported here: `grade` without --html should not pay for it.
+    import jinja2
+
+    environment = jinja2.Environment(
+        loader=jinja2.ChoiceLoader(
+            [jinja2.PackageLoader(f"autograder.{name}") for name in (package, "results")]
+        ),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+    )
+    environment.globals.update(counted=counted, number=number, out_of=out_of)
+    environment.filters["base64"] = lambda content: base64.b64encode(content).decode()
+    return inert(environment.get_template(template).render(context))

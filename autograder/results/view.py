@@ -1,0 +1,215 @@
+"""The one place that decides what a reader is shown. All text in a `View` is inert."""
+
+from typing import Literal, get_args
+
+from msgspec import Struct
+
+from autograder.course.manifest import Feedback, Part
+from autograder.results.model import Check, Figure, Outcome, Report, Result, Upload, Visibility
+from autograder.results.text import counted, inert, inert_line, number, out_of
+
+GRADER_FAULT = (
+    "The grader itself failed, which is no fault of this submission. "
+    "Tell the course staff: the score is not final."
+)
+VERDICTS: dict[Outcome, str] = {
+    "passed": "passed",
+    "wrong": "wrong",
+    "raised": "raised an error",
+    "timed_out": "timed out",
+    "out_of_memory": "out of memory",
+    "crashed": "crashed",
+    "forbidden": "banned call",
+    "not_attempted": "not attempted",
+    "blocked": "not checked",
+    "grader_error": "grader fault",
+}
+# In the order in which students get to see them.
+RELEASES: dict[Visibility, str] = {
+    "visible": "at once",
+    "after_due_date": "after the due date",
+    "after_published": "when grades are published",
+    "hidden": "to staff only",
+}
+
+
+class Paragraph(Struct, frozen=True):
+    kind: Literal["stand_in", "symptom", "note", "diagnosis", "section", "example", "printed"]
+    text: str
+
+    @property
+    def label(self) -> str | None:
+        """What introduces a paragraph that is code or output, and not prose."""
+        return {"example": "To reproduce:", "printed": "Your code printed:"}.get(self.kind)
+
+
+class Row(Struct, frozen=True):
+    check: Check
+    title: str
+    outcome: Outcome
+    verdict: str
+    score: float
+    mistake: str | None
+    paragraphs: tuple[Paragraph, ...]
+    figures: tuple[Figure, ...]
+
+    @property
+    def held_back(self) -> bool:
+        return self.check.visibility != "visible"
+
+
+class Section(Struct, frozen=True):
+    """A part. `withheld` counts its checks that this reader may not see."""
+
+    id: str
+    title: str
+    rows: list[Row]
+    withheld: int
+
+    @property
+    def marks(self) -> str:
+        return _marks(self.rows)
+
+
+class View(Struct, frozen=True):
+    """`total` reveals the held-back checks, so students may see it only from `total_visibility`.
+
+    It is empty in a student's view until then. `warnings` are for staff.
+    """
+
+    title: str
+    upload: list[str]
+    notices: list[str]
+    sections: list[Section]
+    visible_marks: str
+    caveats: list[str]
+    total: str
+    total_visibility: Visibility
+    warnings: list[str]
+
+
+def view_of(report: Report, student_view: bool) -> View:
+    sections = [_section(report, part, student_view) for part in report.parts]
+    visible = [row for section in sections for row in section.rows if not row.held_back]
+    notices = [inert(notice) for notice in report.notices]
+    if report.fault is not None or any(row.outcome == "grader_error" for row in visible):
+        notices.insert(0, GRADER_FAULT)
+    visibilities: list[Visibility] = ["visible", *(r.check.visibility for r in report.results)]
+    last_release = max(visibilities, key=list(RELEASES).index)
+    return View(
+        title=inert_line(f"{report.title} ({report.stage})"),
+        upload=[] if report.rate_limited else _upload_lines(report.upload),
+        notices=notices,
+        sections=[section for section in sections if section.rows or section.withheld],
+        visible_marks=_marks(visible),
+        caveats=_caveats(report),
+        total="" if student_view and last_release != "visible" else _total(report),
+        total_visibility=last_release,
+        warnings=[] if student_view else _warnings(report),
+    )
+
+
+def _section(report: Report, part: Part, student_view: bool) -> Section:
+    results = [result for result in report.results if result.check.part == part.id]
+    shown = [r for r in results if r.check.visibility == "visible" or not student_view]
+    rows = [_row(result, part, report.feedback) for result in shown]
+    return Section(part.id, inert_line(part.title), rows, len(results) - len(shown))
+
+
+def _row(result: Result, part: Part, feedback: Feedback) -> Row:
+    check, verdict = result.check, VERDICTS[result.outcome]
+    if check.visibility in ("after_published", "hidden"):
+        feedback = "example"
+    levels = get_args(Feedback)
+    allowed = levels[: levels.index(feedback) + 1]
+    figures: list[Figure] = []
+    if result.outcome == "grader_error":
+        paragraphs = [Paragraph("symptom", GRADER_FAULT)]
+    elif check.hide_errors is None:
+        paragraphs = [p for level in allowed for p in _paragraphs(result, part, level)]
+        figures = result.figures if "symptom" in allowed else []
+    elif result.outcome == "passed":
+        paragraphs = []
+    else:
+        paragraphs, verdict = [Paragraph("symptom", check.hide_errors)], "failed"
+    paragraphs.sort(key=lambda paragraph: paragraph.kind == "printed")
+    return Row(
+        check,
+        inert_line(check.title),
+        result.outcome,
+        verdict,
+        round(result.score, 4),
+        result.mistake,
+        tuple(Paragraph(p.kind, inert(p.text).strip("\n")) for p in paragraphs if p.text.strip()),
+        tuple(Figure(inert_line(figure.title), figure.png) for figure in figures),
+    )
+
+
+def _paragraphs(result: Result, part: Part, level: Feedback) -> list[Paragraph]:
+    """What this level of feedback adds to the one below it."""
+    if level == "score" and result.stand_ins:
+        names = ", ".join(result.stand_ins)
+        text = f"Checked with a working stand-in for your {names}, so one mistake costs only once."
+        return [Paragraph("stand_in", text)]
+    if level == "symptom":
+        return [
+            Paragraph("symptom", result.symptom),
+            *(Paragraph("note", note) for note in result.notes),
+            Paragraph("printed", result.printed),
+        ]
+    if level == "mistake" and result.behaviour:
+        behaviour = result.behaviour.rstrip(". ")
+        return [
+            Paragraph("diagnosis", f"Your answer behaves like one that {behaviour}."),
+            Paragraph("section", f"Handout, section {result.section or part.section}."),
+        ]
+    if level == "mistake" and result.outcome == "wrong" and result.symptom:
+        return [Paragraph("section", f"Handout, section {part.section}.")]
+    return [Paragraph("example", result.example)] if level == "example" else []
+
+
+def _upload_lines(upload: Upload) -> list[str]:
+    lines = [f"Graded: {upload.graded}"] if upload.graded else []
+    if upload.refusal is not None:
+        lines.append(f"Nothing could be graded. {upload.refusal}")
+    lines += upload.notes
+    if upload.missing:
+        lines.append(f"Missing: {', '.join(upload.missing)}")
+    return [inert_line(line) for line in lines]
+
+
+def _marks(rows: list[Row]) -> str:
+    return out_of(sum(row.score for row in rows), sum(row.check.points for row in rows))
+
+
+def _caveats(report: Report) -> list[str]:
+    """Why the visible marks are not the score. They depend on no result."""
+    caveats = []
+    for visibility, release in RELEASES.items():
+        checks = [r.check for r in report.results if r.check.visibility == visibility]
+        if checks and visibility != "visible":
+            points = counted(sum(check.points for check in checks), "point")
+            caveats.append(
+                f"Held back: {counted(len(checks), 'check')} worth {points}, shown {release}."
+            )
+    if caveats:
+        caveats.append("Passing the visible checks does not mean full marks.")
+    if report.left_out:
+        caveats.append(f"Left out of this run: checks worth {counted(report.left_out, 'point')}.")
+    return caveats
+
+
+def _total(report: Report) -> str:
+    marks = out_of(report.score, report.max_score)
+    if report.adjusted_score is None or report.rate_limited:
+        return marks
+    return f"{marks} ({number(report.earned)} earned before the late policy)"
+
+
+def _warnings(report: Report) -> list[str]:
+    if report.isolation is None or not report.isolation.gaps:
+        return []
+    return [
+        f"Not confined: on this machine student code can {', '.join(report.isolation.gaps)}. "
+        "Grade only files that you trust here."
+    ]
