@@ -1,0 +1,1 @@
+"""Tests the tests: grades right answers, wrong answers and mutants, and calibrates thresholds."""

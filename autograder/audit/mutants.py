@@ -1,0 +1,113 @@
+"""Makes the mutants of a solution's marked regions, and names each by its edit."""
+
+import ast
+import difflib
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from autograder.audit.code import Code, Node
+from autograder.audit.mutations import detachable, is_about_storage, is_returned, mutations
+from autograder.audit.reach import answer_to
+from autograder.course.assignment import Assignment
+from autograder.course.definitions import definitions
+from autograder.course.markers import Region, solution_regions
+
+SAYS_LITTLE = (ast.Constant, ast.Name, ast.Slice, ast.Tuple, ast.keyword, ast.Starred)
+
+
+@dataclass(frozen=True)
+class Mutant:
+    """`parts` are those whose answers hold the definition; a helper may serve several.
+
+    A `probe` is the solution made to raise wherever the edit could have an effect. If it passes
+    the suite, the mutant is no slip at all: it detaches a mask, say.
+    """
+
+    definition: str
+    id: str
+    parts: tuple[str, ...]
+    source: str
+    probe: str | None = None
+
+    def diff(self, solution: str) -> str:
+        lines = difflib.unified_diff(solution.split("\n"), self.source.split("\n"), n=0)
+        return "\n".join(line.rstrip() for line in list(lines)[2:])
+
+
+def make_mutants(assignment: Assignment) -> list[Mutant]:
+    code = Code(assignment.solution)
+    regions = solution_regions(assignment.solution, assignment.solution_path)
+    parts = assignment.manifest.parts
+    answers = {part.id: answer_to(part, code.tree, assignment) for part in parts}
+    mutants = []
+    for name, function in definitions(code.tree).items():
+        # A marked function that no part defines or uses may be caught by any.
+        owners = tuple(part for part in answers if name in answers[part]) or tuple(answers)
+        trees, labels = {ast.dump(function)}, Counter[str]()
+        for node, text, probe in _edits(code, function, regions):
+            source = code.module_with(node, text)
+            tree = _tree_of(name, source)
+            if tree is None or tree in trees:
+                continue
+            trees.add(tree)
+            label = _label(code, function, node, text)
+            labels[label] += 1
+            number = f" (#{labels[label]})" if labels[label] > 1 else ""
+            mutants.append(Mutant(name, label + number, owners, source, probe))
+    return mutants
+
+
+def _edits(
+    code: Code, function: ast.FunctionDef, regions: list[Region]
+) -> Iterator[tuple[Node, str, str | None]]:
+    nodes = [
+        node
+        for statement in function.body
+        for node in ast.walk(statement)
+        if isinstance(node, Node)
+        and any(region.first < node.lineno < region.last for region in regions)
+        and not is_about_storage(code, node)
+        # Before Python 3.12, the nodes in an f-string have no reliable positions.
+        and not any(isinstance(above, ast.JoinedStr) for above in code.ancestors(node))
+    ]
+    for node in sorted(nodes, key=lambda node: (node.lineno, node.col_offset)):
+        for text in mutations(code, node):
+            yield node, text, None
+        if isinstance(node, ast.expr) and detachable(code, node):
+            # A returned value counts even if no check asks for its gradient: that is the hole.
+            matters = "v.is_floating_point()" if is_returned(code, node) else "v.requires_grad"
+            probe = f"(lambda v: 1 / 0 if {matters} else v)({code.text(node)})"
+            yield node, f"{code.operand(node)}.detach()", code.module_with(node, probe)
+
+
+def _tree_of(definition: str, source: str) -> str | None:
+    try:
+        return ast.dump(definitions(ast.parse(source))[definition])
+    except SyntaxError:
+        return None
+
+
+def _label(code: Code, function: ast.FunctionDef, node: Node, text: str) -> str:
+    """The edit as `old -> new`, with just enough of the statement around it to find the place."""
+    body = " ".join(_one_line(code.text(statement)) for statement in _statements_of(function))
+    context = node
+    for above in code.ancestors(node):
+        old = _one_line(code.text(context))
+        is_clear = body.count(old) == 1 and not isinstance(context, SAYS_LITTLE)
+        if isinstance(context, ast.stmt) or (is_clear and any(map(str.isalpha, old))):
+            break
+        if isinstance(above, ast.stmt) and hasattr(above, "body"):
+            break
+        if isinstance(above, Node):
+            context = above
+    return f"{_one_line(code.text(context))} -> {_one_line(code.text(context, {node: text}))}"
+
+
+def _statements_of(function: ast.FunctionDef) -> list[ast.stmt]:
+    """Rewording the docstring, which often quotes code, must not rename a mutant."""
+    return function.body[1:] if ast.get_docstring(function) else function.body
+
+
+def _one_line(text: str) -> str:
+    return " ".join(text.split())
