@@ -91,7 +91,7 @@ def _operators(code: Code, node: Node) -> Iterator[str]:
             yield from replaced(operator, left, right)
             yield from (code.operand(side) for side in (left, right) if _number(side) is None)
             if isinstance(operator, ORDER_MATTERS):
-                yield code.text(node, {left: code.operand(right), right: code.operand(left)})
+                yield f"{code.operand(right)} {OPERATORS[type(operator)][0]} {code.operand(left)}"
         case ast.AugAssign(target, operator, value):
             yield from replaced(operator, target, value)
             yield f"{code.text(target)} = {code.operand(value)}"
