@@ -1,0 +1,55 @@
+"""What a Gradescope zip grades, as frozen when it was built."""
+
+import math
+from pathlib import Path
+
+import msgspec
+
+from autograder.course.manifest import Manifest, Stage
+from autograder.errors import CourseError
+from autograder.results.model import Check, Report, Result, Upload
+
+FORMAT = 1
+COURSE = "course"
+RELEASE = f"{COURSE}/release.json"
+# Gradescope's timeout replaces the results with a zero, so grading gets this share of it at most.
+GRADING_SHARE = 0.9
+TIMEOUT_STEP, LONGEST_TIMEOUT = 600, 2400
+
+
+class Release(msgspec.Struct, frozen=True):
+    """`checks` are those of all stages. `timeout_seconds` is the setting that staff are told."""
+
+    format: int
+    assignment: str
+    stage: Stage
+    timeout_seconds: int
+    checks: list[Check]
+
+
+def timeout_setting(manifest: Manifest) -> int:
+    steps = math.ceil(manifest.limits.submission_wall_seconds / (GRADING_SHARE * TIMEOUT_STEP))
+    return min(steps * TIMEOUT_STEP, LONGEST_TIMEOUT)
+
+
+def read_release(source: Path) -> Release:
+    """`source` is the unpacked zip."""
+    try:
+        release = msgspec.json.decode((source / RELEASE).read_bytes(), type=Release)
+    except (OSError, msgspec.MsgspecError) as error:
+        raise CourseError(
+            f"the zip has no readable {RELEASE}: give a Gradescope zip from `autograder build`"
+        ) from error
+    if release.format != FORMAT:
+        raise CourseError(f"the zip has format {release.format}, not {FORMAT}: build it again")
+    return release
+
+
+def fault_report(release: Release, manifest: Manifest, fault: str) -> Report:
+    """Every check of the stage, each marked as the grader's failure and not the student's."""
+    parts = manifest.parts_of(release.stage)
+    checks = [check for part in parts for check in release.checks if check.part == part.id]
+    results = [Result(check, "grader_error") for check in checks]
+    return Report(
+        manifest.title, release.stage, manifest.feedback, parts, results, Upload(), fault=fault
+    )
