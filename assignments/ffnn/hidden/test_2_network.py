@@ -1,5 +1,4 @@
 import pytest
-import torch
 from gradescope_utils.autograder_utils.decorators import visibility, weight
 
 from autograder.checks import compare, draw, draw_ids

@@ -201,3 +201,16 @@ def shares_memory_after_loading(model: nn.Module, vectors: Tensor) -> bool:
     """Whether training would change `vectors` too, after `model.load_embeddings`."""
     model.load_embeddings(vectors, False)
     return model.E.weight.data_ptr() == vectors.data_ptr()
+
+
+def assert_close(actual: object, expected: Any, what: str) -> None:
+    """For the public tests: `actual` is a tensor that agrees with `expected` to three decimals."""
+    __tracebackhide__ = True
+    wanted = torch.as_tensor(expected).detach()
+    assert isinstance(actual, Tensor), f"{what} should be a tensor, but is {actual!r}."
+    assert actual.shape == wanted.shape, (
+        f"{what} should have the shape {list(wanted.shape)}, but has {list(actual.shape)}."
+    )
+    assert torch.allclose(actual.double(), wanted.double(), atol=1e-3), (
+        f"{what} should be\n{wanted}\nbut is\n{actual.detach()}"
+    )
