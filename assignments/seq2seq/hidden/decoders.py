@@ -1,0 +1,70 @@
+"""Scenarios for the four decoders. What a state holds is the student's choice, so none is read."""
+
+import torch
+
+from autograder.checks import compare, draw, draw_ids
+
+SIZES = (11, 6, 7)
+WITH_WEIGHTS = "logits[B, T, N], weights[B, T, S]"
+
+
+def encoded(lengths, width, hidden):
+    """`final` is unrelated to `states`, which shows where each of them went."""
+    return draw(len(lengths), width, hidden), draw(len(lengths), hidden), torch.tensor(lengths)
+
+
+def step(decoder, token, state):
+    result = decoder.step(token, state)
+    assert isinstance(result, tuple | list) and len(result) == 3, (
+        "step must return three things: the logits, the next state, and the weights or None."
+    )
+    return result
+
+
+def check_first_step(build, lengths, width, attends):
+    states, final, lengths = encoded(lengths, width, SIZES[2])
+    token = draw_ids(SIZES[0], len(lengths))
+
+    def scenario(m):
+        decoder = build(m, *SIZES)
+        logits, _, weights = step(decoder, token, decoder.start(states, final, lengths))
+        return (logits, weights) if attends else logits
+
+    returns = "logits[B, N], weights[B, S]" if attends else "logits[B, N]"
+    compare(scenario, returns=returns, lengths=lengths if attends else None)
+
+
+def check_three_steps(build, lengths, width, attends, sizes=SIZES, gradients=False):
+    states, final, lengths = encoded(lengths, width, sizes[2])
+    tokens = draw_ids(sizes[0], len(lengths), 3)
+    compare(
+        lambda m: m.kit.three_steps(build(m, *sizes), states, final, lengths, tokens),
+        returns=WITH_WEIGHTS if attends else "logits[B, T, N]",
+        lengths=lengths if attends else None,
+        gradients=gradients,
+    )
+
+
+def check_chosen_rows(build):
+    """Goes on from some rows of a state, as beam search does, after the decoder did other work."""
+    first, other = encoded([5, 5, 5], 5, SIZES[2]), encoded([4, 4], 4, SIZES[2])
+    tokens, rows = draw_ids(SIZES[0], 2, 4), torch.tensor([2, 0, 0, 1])
+
+    def scenario(m):
+        decoder = build(m, *SIZES)
+        state = require_state(decoder.start(*first), "start")
+        state = require_state(step(decoder, tokens[0, :3], state)[1], "step")
+        decoder.start(*other)
+        return step(decoder, tokens[1], tuple(part[rows] for part in state))[0]
+
+    compare(scenario, returns="logits[B, N]")
+
+
+def require_state(state, method):
+    assert isinstance(state, tuple | list) and state, (
+        f"The state from {method} must be a tuple of tensors, even when it holds only one."
+    )
+    assert all(isinstance(part, torch.Tensor) and part.shape[:1] == (3,) for part in state), (
+        f"Everything in the state from {method} must be a tensor whose axis 0 is the batch."
+    )
+    return state
