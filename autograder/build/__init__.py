@@ -1,0 +1,1 @@
+"""Makes what leaves the course folder: starters, notebooks, handouts and zips."""

@@ -1,0 +1,88 @@
+"""Everything that a student downloads, but for the data."""
+
+import ast
+import json
+import re
+from pathlib import Path
+
+from autograder.build.figures import read_figures
+from autograder.build.handout import EXERCISE_END, TEMPLATES, render_handout, render_template
+from autograder.build.handout_page import handout_page
+from autograder.build.notebook import notebook_text
+from autograder.course.assignment import MANIFEST, Assignment
+from autograder.course.definitions import definitions, parse
+from autograder.course.markers import solution_regions
+from autograder.errors import CourseError
+from autograder.files import read_text
+
+FORMAT = 1
+SCRIPTS = ("conftest.py", "pytest.ini", "pack.py", "tests/test_no_stub_left.py")
+
+
+def starter_files(assignment: Assignment) -> dict[str, bytes]:
+    """The starter's files by path. Nothing of the course is copied unless it is named here."""
+    _check_stubs(assignment)
+    name = assignment.name
+    handout = render_handout(assignment)
+    figures = read_figures(handout)
+    texts = {
+        f"{name}.py": assignment.starter,
+        f"{name}.ipynb": notebook_text(assignment, handout, assignment.starter),
+        "handout.html": handout_page(assignment, handout, figures),
+        "handout.md": re.sub(f"\n\n{EXERCISE_END.pattern}", "", handout.markdown),
+        f"homework/{name}.json": _settings(assignment),
+    }
+    texts |= {f"homework/{path.name}": read_text(path) for path in TEMPLATES.glob("homework/*.py")}
+    texts |= {path: render_template(f"{Path(path).name}.j2", assignment) for path in SCRIPTS}
+    for path in assignment.public_folder.glob("test_*.py"):
+        texts[f"tests/{path.name}"] = _public_source(path)
+    if assignment.kit_path.exists():
+        texts[assignment.kit_path.name] = _public_source(assignment.kit_path)
+    files = figures | {path: text.encode() for path, text in texts.items()}
+    return dict(sorted(files.items()))
+
+
+def _check_stubs(assignment: Assignment) -> None:
+    """A forgotten pair of markers would publish an answer."""
+    path = assignment.solution_path
+    solved = definitions(parse(assignment.solution, path))
+    stubs = {
+        name
+        for name, function in definitions(ast.parse(assignment.starter)).items()
+        if f"raise NotImplementedError({name!r})" in ast.unparse(function)
+    }
+    graded = {name: part for part in assignment.manifest.parts for name in part.definitions}
+    for name, part in graded.items():
+        if name not in solved:
+            raise CourseError(
+                f"{assignment.folder / MANIFEST}: part `{part.id}` defines `{name}`, "
+                f"which is no function or method of {path}"
+            )
+        if name not in stubs:
+            raise CourseError(f"{path}:{solved[name].lineno}: `{name}` has no solution markers")
+    for name in sorted(stubs - set(graded)):
+        raise CourseError(
+            f"{path}:{solved[name].lineno}: `{name}` has solution markers, but no part defines it"
+        )
+
+
+def _public_source(path: Path) -> str:
+    source = read_text(path)
+    for region in solution_regions(source, path):
+        raise CourseError(f"{path}:{region.first}: students get this file whole, markers and all")
+    return source
+
+
+def _settings(assignment: Assignment) -> str:
+    """What the starter's `homework` package needs to know of the assignment."""
+    manifest = assignment.manifest
+    module = ast.parse(assignment.starter)
+    settings = {
+        "format": FORMAT,
+        "parts": [{"id": part.id, "definitions": part.definitions} for part in manifest.parts],
+        "module_names": [
+            node.name for node in module.body if isinstance(node, ast.FunctionDef | ast.ClassDef)
+        ],
+        "accepts_weights": manifest.accepts_weights,
+    }
+    return json.dumps(settings, indent=1) + "\n"
