@@ -38,6 +38,19 @@ def check_generate(prompts, lengths, eos, max_tokens, *temperature, lead=50.0):
     )
 
 
+def check_generated_frequencies(*temperature):
+    """Token 1 takes four fifths of 600 draws, six standard deviations from another fifth."""
+    scale = temperature[0] if temperature else 1
+    table = scale * torch.tensor([1, 4, 1e-15]).log().repeat(3, 1)
+    prompts, lengths = torch.ones(600, 1, dtype=torch.long), torch.ones(600, dtype=torch.long)
+
+    def scenario(m):
+        rows = m.generate(toy_model(m, table), prompts, lengths, 2, 2, *temperature)
+        return [round(sum(map(int, step)) / 120) for step in zip(*rows, strict=False)]
+
+    compare(scenario, returns="fifths_of_the_draws_by_step")
+
+
 @pytest.mark.part("sample_tokens")
 class TestSampling:
     @weight(0.5)
@@ -105,13 +118,6 @@ class TestGeneration:
     @weight(1)
     @visibility("after_published")
     def test_temperature(self):
-        """How often each token is drawn at temperature 4, at the first and the second step."""
-        table = 4 * torch.tensor([1, 3, 1e-12]).log().repeat(3, 1)
-        prompts, lengths = torch.ones(500, 1, dtype=torch.long), torch.ones(500, dtype=torch.long)
-
-        def scenario(m):
-            rows = m.generate(toy_model(m, table), prompts, lengths, 2, 2, 4.0)
-            steps = zip(*rows, strict=False)
-            return [round(sum(int(token == 1) for token in step) / 125) for step in steps]
-
-        compare(scenario, returns="quarters_of_the_draws_by_step")
+        """How often each token is drawn at two steps, with and without a temperature."""
+        check_generated_frequencies(4.0)
+        check_generated_frequencies()

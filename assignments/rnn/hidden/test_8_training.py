@@ -6,7 +6,7 @@ from itertools import takewhile
 import pytest
 import rnn_kit as kit
 import torch
-from autograder.checks import dataset, device, draw, held_out, note, plot, student, threshold
+from autograder.checks import dataset, device, held_out, note, plot, student, threshold
 from gradescope_utils.autograder_utils.decorators import weight
 from ngram_baseline import bigram_perplexity
 
@@ -49,11 +49,10 @@ def next_log_probabilities(model, prefixes, V):
 def show_samples(model, vocabulary):
     """The judge samples, so that this part does not rest on the student's `generate`."""
     rows = torch.full((4, 1), kit.BOS)
+    generator = torch.Generator().manual_seed(0)
     for _ in range(12):
-        scores = next_log_probabilities(model, rows, len(vocabulary)) / 0.7
-        # Adding Gumbel noise and taking the best is a draw from the softmax, seeded by the check.
-        noise = -(-torch.special.log_ndtr(draw(*scores.shape).double())).log()
-        rows = torch.cat([rows, (scores + noise).argmax(dim=-1, keepdim=True)], dim=1)
+        probabilities = (next_log_probabilities(model, rows, len(vocabulary)) / 0.7).softmax(dim=-1)
+        rows = torch.cat([rows, torch.multinomial(probabilities, 1, generator=generator)], dim=1)
     for row in rows[:, 1:].tolist():
         words = [vocabulary[token] for token in takewhile(lambda token: token != kit.EOS, row)]
         note(f"Your model writes: {' '.join(words)}")
