@@ -1,6 +1,7 @@
 """Inputs that several suites share. Padding is drawn like everything else, so it holds junk."""
 
 import torch
+
 from autograder.checks import draw, draw_ids
 
 

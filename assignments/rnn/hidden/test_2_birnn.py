@@ -1,9 +1,10 @@
 """The bidirectional and the stacked RNN."""
 
 import pytest
-from autograder.checks import compare
 from cases import embedded, rnn_weights
 from gradescope_utils.autograder_utils.decorators import visibility, weight
+
+from autograder.checks import compare
 
 
 def check_birnn(x, lengths, H, gradients=False):

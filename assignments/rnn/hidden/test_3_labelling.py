@@ -2,9 +2,10 @@
 
 import pytest
 import torch
-from autograder.checks import compare, draw
 from cases import token_ids
 from gradescope_utils.autograder_utils.decorators import visibility, weight
+
+from autograder.checks import compare, draw
 
 
 def check_tagger(tokens, lengths, sizes, gradients=False):

@@ -2,9 +2,10 @@
 
 import pytest
 import torch
-from autograder.checks import compare, draw
 from cases import embedded, rnn_weights
 from gradescope_utils.autograder_utils.decorators import visibility, weight
+
+from autograder.checks import compare, draw
 
 
 def check_step(B, D, H, first=False):

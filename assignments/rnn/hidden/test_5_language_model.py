@@ -1,9 +1,10 @@
 """The language model, its loss and its perplexity."""
 
 import pytest
-from autograder.checks import compare, draw
 from cases import token_ids, toy_model
 from gradescope_utils.autograder_utils.decorators import visibility, weight
+
+from autograder.checks import compare, draw
 
 
 def check_model(tokens, lengths, sizes, gradients=False, **h0):

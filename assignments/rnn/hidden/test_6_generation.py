@@ -2,9 +2,10 @@
 
 import pytest
 import torch
-from autograder.checks import compare, draw
 from cases import toy_model
 from gradescope_utils.autograder_utils.decorators import visibility, weight
+
+from autograder.checks import compare, draw
 
 # 2 generates every non-zero number modulo 29, and the toy model doubles its sum at each step. So it
 # walks along 1 2 4 8 16 3 6 12 24 19 9 18 7 14 28 27 ..., starting at its prompt's sum.

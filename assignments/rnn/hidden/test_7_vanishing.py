@@ -4,9 +4,10 @@ from itertools import pairwise
 
 import pytest
 import torch
-from autograder.checks import compare, draw, plot, student
 from cases import rnn_weights
 from gradescope_utils.autograder_utils.decorators import visibility, weight
+
+from autograder.checks import compare, draw, plot, student
 
 
 def check_norms(B, T, D, H):

@@ -6,9 +6,10 @@ from itertools import takewhile
 import pytest
 import rnn_kit as kit
 import torch
-from autograder.checks import dataset, device, held_out, note, plot, student, threshold
 from gradescope_utils.autograder_utils.decorators import weight
 from ngram_baseline import bigram_perplexity
+
+from autograder.checks import dataset, device, held_out, note, plot, student, threshold
 
 pytestmark = pytest.mark.training
 
