@@ -1,0 +1,1 @@
+"""Turns an upload into loadable source, without running any of it."""

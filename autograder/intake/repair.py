@@ -1,0 +1,199 @@
+"""Makes text parse, line for line, so that a syntax error costs only the definition it is in."""
+
+import ast
+import re
+import symtable
+from typing import NamedTuple
+
+from autograder.intake.limits import Unreadable
+from autograder.intake.magics import LINE_MAGIC, without_line_magics
+
+DEFINITION = re.compile(r"[ \t]*(?:async +)?(def|class) +([^\W\d]\w*)")
+OPENS_STATEMENT = re.compile(r"[ \t]*(?!(?:else|elif|except|finally)\b)[^\s#)\]}]")
+LEXEME = re.compile(r"""\\.|\\$|\"\"\"|'''|["'#()\[\]{}]""")
+
+
+class Fault(NamedTuple):
+    """`owner` is the function, method or class that is lost, if the error lies in one."""
+
+    line: int
+    message: str
+    owner: str | None = None
+
+
+def syntax_fault(text: str) -> Fault | None:
+    """The compiler finds errors that `ast.parse` lets by, and refuses deep nesting safely."""
+    try:
+        if "finally" in text:  # Compiling these can take exponential time.
+            symtable.symtable(text, "<upload>", "exec")
+        else:
+            compile(text, "<upload>", "exec", dont_inherit=True)
+    except SyntaxError as error:
+        return Fault(error.lineno or 1, error.msg)
+    except (RecursionError, MemoryError, ValueError):
+        return Fault(1, "the code is nested too deeply")
+    return None
+
+
+class Repair:
+    """`lines` parse. A broken definition has become one that raises its SyntaxError when called."""
+
+    def __init__(self, label: str, text: str, first_line: int) -> None:
+        self.label = label
+        self.offset = first_line - 1
+        self.lines = text.split("\n")
+        self.faults: list[Fault] = []
+        self.had_magics = False
+        # Each error makes some text be read again. A bound on that keeps the time linear.
+        self.effort = 12 * len(text) + 200_000
+        if syntax_fault(text):
+            self._mend_suite(0, len(self.lines), indent="", owner="")
+
+    def _mend_suite(self, start: int, stop: int, indent: str, owner: str) -> None:
+        """Mends the statements of the module, or of the class `owner`."""
+        unfinished = None
+        while start < stop:
+            if not self.lines[start].strip() or self.lines[start].lstrip().startswith("#"):
+                start += 1
+                continue
+            end = self._end_by_tokens(start, stop)
+            if self._fault(start, end, indent):
+                end = self._end_by_indentation(start, stop)
+                self._undo_magics(start, end, indent)
+            if fault := self._fault(start, end, indent):
+                if unfinished is not None and self._is_rest_of_function(start, end):
+                    start = unfinished
+                end = self._mend(start, end, fault, indent, owner)
+            if self._header(start, end):
+                unfinished = start if self._lacks_its_end(start, end) else None
+            start = end
+
+    def _mend(self, start: int, end: int, fault: Fault, indent: str, owner: str) -> int:
+        """Returns the line from which to go on."""
+        header = self._header(start, end)
+        at = min(max(fault.line - 1, start), end - 1)
+        if header and at > header[0] and self._is_misplaced_definition(start, at, fault, indent):
+            return at
+        if header and header[1] == "class" and not owner and self._mend_class(header, start, end):
+            return end
+        self.lines[start:end] = [""] * (end - start)
+        if header:
+            line, _, name = header
+            at = max(at, line)
+            self.lines[line] = f"{indent}def {name}(*args, **kwargs):"
+            self.lines[at] += f"{indent}    raise SyntaxError({fault.message!r})"
+        else:
+            self.lines[start] = f"{indent}pass"
+        lost = header and (f"{owner}.{header[2]}" if owner else header[2])
+        self.faults.append(Fault(at + 1 + self.offset, fault.message, lost))
+        return end
+
+    def _mend_class(self, header: tuple[int, str, str], start: int, end: int) -> bool:
+        body = self._end_of_logical_line(header[0], end)
+        first = next((n for n in range(body, end) if OPENS_STATEMENT.match(self.lines[n])), None)
+        if first is None or syntax_fault("\n".join([*self.lines[start:body], " pass"])):
+            return False
+        self._mend_suite(first, end, _indentation(self.lines[first]), header[2])
+        return not self._fault(start, end, "")
+
+    def _undo_magics(self, start: int, end: int, indent: str) -> None:
+        block = "\n".join(self.lines[start:end])
+        if (magics := len(LINE_MAGIC.findall(block))) and self._fault(start, end, indent):
+            self._spend(magics * len(block))
+            lines = without_line_magics(block).split("\n")
+            if len(lines) == end - start and lines != self.lines[start:end]:
+                self.lines[start:end] = lines
+                self.had_magics = True
+
+    def _fault(self, start: int, end: int, indent: str) -> Fault | None:
+        context = ["class _:", f"{indent}pass"] if indent else []
+        text = "\n".join(context + self.lines[start:end])
+        self._spend(len(text))
+        if not (fault := syntax_fault(text)):
+            return None
+        shift = start - len(context)
+        message = re.sub(
+            r"(?<=\bline )\d{1,9}", lambda n: str(int(n[0]) + shift + self.offset), fault.message
+        )
+        return Fault(fault.line + shift, message)
+
+    def _spend(self, characters: int) -> None:
+        self.effort -= characters
+        if self.effort < 0:
+            raise Unreadable(f"{self.label} has too many syntax errors to be read as Python.")
+
+    def _header(self, start: int, end: int) -> tuple[int, str, str] | None:
+        """The line, keyword and name of the definition that a block is, past any decorators."""
+        decorated = self.lines[start].lstrip().startswith("@")
+        for line in range(start, end if decorated else start + 1):
+            if (match := DEFINITION.match(self.lines[line])) and not syntax_fault(f"{match[2]}=0"):
+                return line, match[1], match[2]
+        return None
+
+    def _is_misplaced_definition(self, start: int, at: int, fault: Fault, indent: str) -> bool:
+        """A `def` that is indented wrongly looks like a part of the right function above it."""
+        misplaced = "indent" in fault.message and DEFINITION.match(self.lines[at])
+        in_class = not indent and self.lines[start].startswith("class") and "self" in self.lines[at]
+        return bool(misplaced) and not in_class and not self._fault(start, at, indent)
+
+    def _lacks_its_end(self, start: int, end: int) -> bool:
+        if not self.lines[start].startswith("def"):
+            return False
+        function = ast.parse("\n".join(self.lines[start:end])).body[0]
+        return not any(isinstance(node, ast.Return | ast.Raise) for node in ast.walk(function))
+
+    def _is_rest_of_function(self, start: int, end: int) -> bool:
+        """A line of a function that has lost its indentation looks like the function's end."""
+        returns = any(re.match(r"\s*return\b", line) for line in self.lines[start:end])
+        return returns and not self._header(start, end)
+
+    def _end_by_tokens(self, start: int, stop: int) -> int:
+        """Where the statement ends if its brackets and strings are closed."""
+        line = self._end_of_logical_line(start, stop)
+        decorating = self.lines[start].lstrip().startswith("@")
+        while line < stop:
+            if self._is_sibling(line, start):
+                if not decorating:
+                    break
+                decorating = self.lines[line].lstrip().startswith("@")
+            line = self._end_of_logical_line(line, stop)
+        return line
+
+    def _end_by_indentation(self, start: int, stop: int) -> int:
+        """Where the statement ends if they are not."""
+        decorating = self.lines[start].lstrip().startswith("@")
+        for line in range(start + 1, stop):
+            if self._is_sibling(line, start) and not self.lines[line - 1].endswith("\\"):
+                if not decorating:
+                    return line
+                decorating = self.lines[line].lstrip().startswith("@")
+        return stop
+
+    def _is_sibling(self, line: int, start: int) -> bool:
+        width, own = (len(_indentation(self.lines[n]).expandtabs()) for n in (line, start))
+        return width <= own and bool(OPENS_STATEMENT.match(self.lines[line]))
+
+    def _end_of_logical_line(self, start: int, stop: int) -> int:
+        quote, depth = "", 0
+        for line in range(start, stop):
+            if line > start and not quote and DEFINITION.match(self.lines[line]):
+                return line
+            lexeme = ""
+            for lexeme in LEXEME.findall(self.lines[line]):
+                if quote:
+                    quote = "" if lexeme.startswith(quote) else quote
+                elif lexeme == "#":
+                    break
+                elif lexeme[0] in "\"'":
+                    quote = lexeme
+                else:
+                    depth += (lexeme in "([{") - (lexeme in ")]}")
+            if lexeme != "\\":
+                quote = quote if len(quote) == 3 else ""
+                if not quote and depth <= 0:
+                    return line + 1
+        return stop
+
+
+def _indentation(line: str) -> str:
+    return line[: len(line) - len(line.lstrip(" \t"))]

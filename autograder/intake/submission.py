@@ -1,0 +1,118 @@
+"""Reads what a student handed in."""
+
+import os
+import warnings
+from contextlib import ExitStack
+from pathlib import Path, PurePosixPath
+
+from msgspec import Struct
+
+from autograder.course.assignment import Assignment
+from autograder.errors import CourseError
+from autograder.intake import limits
+from autograder.intake.candidates import Candidate, Search
+from autograder.intake.limits import Unreadable
+from autograder.intake.listing import File, Listing
+from autograder.intake.notes import MAX_LISTED, bounded, code_notes, few
+from autograder.program import Program
+from autograder.results.model import Upload
+
+WEIGHTS_SUFFIXES = (".safetensors", ".pt", ".pth")
+
+
+class Submission(Struct, frozen=True):
+    """There is no `program` where `upload.refusal` says why."""
+
+    upload: Upload
+    program: Program | None = None
+    weights: bytes | None = None
+
+
+def read_submission(path: Path, assignment: Assignment) -> Submission:
+    """`path` is a folder, a zip or one file. Nothing in it is run, and nothing is written."""
+    if not os.path.lexists(path):
+        raise CourseError(f"there is no submission at {path}")
+    with ExitStack() as open_files, warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # The compiler's, about the student's code.
+        listing = Listing(open_files)
+        try:
+            listing.add_upload(path)
+            return _read(listing, assignment)
+        except Unreadable as problem:
+            refusal = str(problem)
+        except (RecursionError, MemoryError):
+            refusal = "The code is nested too deeply to be read."
+    return Submission(Upload(refusal=refusal))
+
+
+def _read(listing: Listing, assignment: Assignment) -> Submission:
+    search = Search(listing.files, assignment)
+    candidates = search.candidates()
+    problems = bounded(search.problems + sorted(listing.problems), MAX_LISTED)
+    if not candidates:
+        raise Unreadable(_nothing_found(search, problems, assignment))
+    chosen = search.choose(candidates)
+    weights, weights_notes = _weights(listing.files, assignment.manifest.accepts_weights)
+    notes = [
+        *_choice_notes(chosen, candidates, search),
+        *code_notes(chosen.linked, search.library.graded),
+        *problems,
+        *weights_notes,
+    ]
+    used = {module.path for module in chosen.linked.modules} | {c.file.path for c in candidates}
+    others = [f.path for f in listing.files if f.path not in used and not _is_weights(f)]
+    if ignored := others + sorted(listing.ignored):
+        notes.append(f"Ignored {few(ignored)}.")
+    missing = tuple(name for name in search.definitions if name not in chosen.worked)
+    upload = Upload(chosen.file.path, tuple(bounded(notes)), missing)
+    return Submission(upload, chosen.linked.program(), weights)
+
+
+def _nothing_found(search: Search, problems: list[str], assignment: Assignment) -> str:
+    reasons = problems.copy()
+    if search.foreign:
+        reasons.append(
+            f"Nothing in {few(search.foreign)} defines what {assignment.name} asks for "
+            f"({few(search.definitions)}). Is it another assignment's work?"
+        )
+    if not reasons:
+        paths = [file.path for file in search.files]
+        reasons.append(f"There is no code in {few(paths)}." if paths else "The upload is empty.")
+    return " ".join([*reasons, f"Hand in your {' or '.join(search.expected)}."])
+
+
+def _choice_notes(chosen: Candidate, candidates: list[Candidate], search: Search) -> list[str]:
+    notes = []
+    if chosen.file.name not in search.expected:
+        notes.append(f"Recognised {chosen.file.path} by what it defines.")
+    if not chosen.worked:
+        notes.append(f"{chosen.file.path} is still the starter. Did you save it first?")
+    used = {module.path for module in chosen.linked.modules}
+    others = [each for each in candidates if each.file.path not in used]
+    if untouched := [each.file.path for each in others if not each.worked]:
+        notes.append(f"Passed over the untouched starter in {few(untouched)}.")
+    if worked := [each.file.path for each in others if each.worked]:
+        notes.append(
+            f"Did not grade the answers in {few(worked)}. To have one graded, hand it in alone."
+        )
+    return notes
+
+
+def _is_weights(file: File) -> bool:
+    return file.name.lower().endswith(WEIGHTS_SUFFIXES)
+
+
+def _weights(files: list[File], accepted: bool) -> tuple[bytes | None, list[str]]:
+    found = list(filter(_is_weights, files))
+    if not found:
+        return None, []
+    paths = few([file.path for file in found])
+    if not accepted:
+        return None, [f"Ignored {paths}: this assignment takes no weights."]
+    found = [file for file in found if PurePosixPath(file.name).stem.lower() == "weights"] or found
+    if len(found) > 1:
+        return None, [f"Used none of the weights in {paths}. Name just one of them `weights`."]
+    try:
+        return found[0].read(limits.MAX_WEIGHTS), [f"Took the weights in {found[0].path}."]
+    except Unreadable as problem:
+        return None, [f"The weights were not used: {problem}"]
