@@ -1,5 +1,7 @@
 """A student's code as data: what intake makes of an upload, and what the worker loads."""
 
+import ast
+
 from msgspec import Struct
 
 
@@ -25,3 +27,18 @@ class Program(Struct, frozen=True):
     main: list[Statement]
     helpers: dict[str, list[Statement]] = {}
     sources: dict[str, str] = {}
+
+
+def program_from_source(source: str, label: str) -> Program:
+    """Every statement of a module that staff wrote. An upload goes through intake instead."""
+    lines = source.split("\n")
+    statements: list[Statement] = []
+    last = 0
+    for node in ast.parse(source).body:
+        first = min(each.lineno for each in [node, *getattr(node, "decorator_list", [])])
+        if first <= last:  # after a semicolon
+            first = statements.pop().line
+        last = node.end_lineno or first
+        names = (node.name,) if isinstance(node, ast.FunctionDef | ast.ClassDef) else ()
+        statements.append(Statement("\n".join(lines[first - 1 : last]), label, first, names))
+    return Program(statements, sources={label: source})

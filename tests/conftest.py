@@ -7,8 +7,6 @@ from autograder.course.assignment import load_assignment
 
 TOY_COURSE = Path(__file__).parent / "course"
 
-collect_ignore = ["course"]
-
 
 @pytest.fixture(scope="session")
 def toy():

@@ -76,4 +76,6 @@ def load_assignment(course: Path, name: str) -> Assignment:
 
 def load_assignments(course: Path, name: str | None) -> list[Assignment]:
     """The named assignment, or all of them."""
-    return [load_assignment(course, each) for each in ([name] if name else assignment_names(course))]
+    return [
+        load_assignment(course, each) for each in ([name] if name else assignment_names(course))
+    ]

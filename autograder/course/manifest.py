@@ -66,7 +66,7 @@ class Threshold(Table, frozen=True):
 
     def credit(self, value: float) -> float:
         share = (value - self.zero) / (self.full - self.zero)
-        return min(share, 1.0) if share > 0 else 0.0
+        return min(share, 1.0) if 0 < share < float("inf") else 0.0
 
 
 class Corpus(Table, frozen=True):

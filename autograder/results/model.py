@@ -118,6 +118,7 @@ class Report(Struct):
     slip_days: int | None = None
     adjusted_score: float | None = None
     notices: list[str] = []
+    rate_limited: bool = False  # the results are an earlier submission's
 
     @property
     def earned(self) -> float:

@@ -3,7 +3,7 @@
 import torch
 
 
-def train(model, x, lengths, labels, device="cpu", steps=30):
+def train(model, x, lengths, labels, device="cpu", steps=80):
     """x [B, T, H], lengths [B], labels [B] -> each step's loss. The model ends on the CPU."""
     model.to(device)
     x, lengths, labels = x.to(device), lengths.to(device), labels.to(device)

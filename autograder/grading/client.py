@@ -1,0 +1,202 @@
+"""`Grader`: a report for every submission, in time, whatever becomes of the judge."""
+
+import time
+import traceback
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import autograder
+from autograder.course.assignment import Assignment
+from autograder.course.datasets import cache_folder, prepared_folder
+from autograder.course.selection import Selection
+from autograder.errors import CourseError, GraderError
+from autograder.grading import jobs
+from autograder.grading.judge_process import JudgeProcess
+from autograder.intake.submission import Submission, read_submission
+from autograder.program import program_from_source
+from autograder.progress import Progress, quiet
+from autograder.results.model import Check, Outcome, Report, Result, Upload
+
+OPENING_SECONDS = 300
+# The judge stops student code this long before the deadline, to finish its report.
+REPORTING_SECONDS = 5
+
+
+class Grader:
+    """Keeps one judge running, so that only the first submission pays for importing torch.
+
+    `expected` are the checks frozen when a zip was built: one that can no longer be collected is
+    a grader error, and does not shrink the maximum. `secrets` are further paths that student code
+    must not read. One Grader serves one thread.
+    """
+
+    def __init__(
+        self,
+        assignment: Assignment,
+        *,
+        device: jobs.Device = "auto",
+        require_isolation: bool = False,
+        secrets: Sequence[Path] = (),
+        expected: list[Check] | None = None,
+    ) -> None:
+        self._assignment, self._device, self._expected = assignment, device, expected
+        self._requires_isolation = require_isolation and not assignment.manifest.allow_unconfined
+        own = [assignment.hidden_folder, assignment.solution_folder, assignment.folder / "prepared"]
+        elsewhere = [cache_folder(), Path(autograder.__file__).with_name("bundled_course")]
+        self._secrets = [str(path.resolve()) for path in (*own, *elsewhere, *secrets)]
+        self._data_folder: Path | None = None
+        self._opened: jobs.Opened | None = None
+        self._idle = False
+        self._judge: JudgeProcess | None = self._start()
+
+    def __enter__(self) -> "Grader":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        if self._judge:
+            self._judge.close(self._idle)
+        self._judge = self._opened = None
+
+    @property
+    def checks(self) -> list[Check]:
+        if self._expected is None:
+            opened = self._open(time.monotonic() + OPENING_SECONDS)
+            if opened.problems:
+                raise CourseError(opened.problems[0])
+            self._expected = opened.checks
+        return self._expected
+
+    def grade(
+        self,
+        submission: Path,
+        selection: Selection = Selection(),  # noqa: B008 (frozen)
+        progress: Progress = quiet,
+        seconds: float | None = None,
+    ) -> Report:
+        """Raises CourseError. The grader's own failure is in the report instead."""
+        progress("Reading the submission")
+        return self._grade(
+            lambda: read_submission(submission, self._assignment), selection, progress, seconds
+        )
+
+    def grade_source(
+        self,
+        source: str,
+        selection: Selection = Selection(),  # noqa: B008 (frozen)
+        progress: Progress = quiet,
+    ) -> Report:
+        """Grades a module that staff wrote, every statement of it."""
+        label = f"{self._assignment.name}.py"
+        submission = Submission(Upload(label), program_from_source(source, label), None)
+        return self._grade(lambda: submission, selection, progress, None)
+
+    def _grade(
+        self,
+        read: Callable[[], Submission],
+        selection: Selection,
+        progress: Progress,
+        seconds: float | None,
+    ) -> Report:
+        manifest = self._assignment.manifest
+        parts = selection.parts_of(manifest)
+        report = Report(manifest.title, selection.stage, manifest.feedback, parts, [], Upload())
+        began = time.monotonic()
+        results: dict[str, Result] = {}
+        try:
+            submission = read()
+            report.upload = submission.upload
+            progress("Starting the judge")
+            if submission.program:
+                # A first download of the corpora is not the student's time.
+                began += self._prepare_data(selection, progress)
+                allowed = manifest.limits.submission_wall_seconds if seconds is None else seconds
+                self._judge_it(submission, selection, progress, began + allowed, report, results)
+        except CourseError:
+            raise
+        except Exception as error:
+            report.fault = str(error) if isinstance(error, GraderError) else traceback.format_exc()
+            self.close()
+            if self._expected is None and isinstance(error, GraderError):
+                raise  # there is no list of checks to report on
+        unjudged: Outcome = "grader_error" if report.fault else "not_attempted"
+        selected = self._selected(selection)
+        report.results = [results.get(c.id) or Result(c, unjudged) for c in selected]
+        whole_stage = self._selected(Selection(selection.stage))
+        report.left_out = sum(check.points for check in whole_stage if check not in selected)
+        report.seconds = time.monotonic() - began
+        return report
+
+    def _judge_it(
+        self,
+        submission: Submission,
+        selection: Selection,
+        progress: Progress,
+        deadline: float,
+        report: Report,
+        results: dict[str, Result],
+    ) -> None:
+        report.isolation = self._open(deadline).isolation
+        if self._requires_isolation and (gaps := report.isolation.gaps):
+            raise CourseError(
+                f"on this machine student code can {' and '.join(gaps)}: grade on Linux, or accept"
+                " that with `allow_unconfined = true` in assignment.toml"
+            )
+        assert self._judge and submission.program
+        left = deadline - time.monotonic()
+        job = jobs.Job(
+            self.checks,
+            self._selected(selection),
+            selection,
+            submission.program,
+            submission.weights,
+            str(self._data_folder) if self._data_folder else None,
+            left - min(REPORTING_SECONDS, left / 2),
+        )
+        self._idle = False
+        try:
+            self._judge.send(job)
+            while not self._idle:
+                match self._judge.receive(jobs.Status | jobs.Graded | jobs.Finished, deadline):
+                    case jobs.Status(text):
+                        progress(text)
+                    case jobs.Graded(result):
+                        results[result.check.id] = result
+                    case _:
+                        self._idle = True
+        finally:
+            if not self._idle:
+                self.close()
+
+    def _selected(self, selection: Selection) -> list[Check]:
+        parts = {part.id for part in selection.parts_of(self._assignment.manifest)}
+        return [c for c in self.checks if c.part in parts and selection.includes(c.training)]
+
+    def _prepare_data(self, selection: Selection, progress: Progress) -> float:
+        """Returns the seconds that it took."""
+        if self._data_folder or not any(check.training for check in self._selected(selection)):
+            return 0.0
+        began = time.monotonic()
+        self._data_folder = prepared_folder(self._assignment, progress).resolve()
+        return time.monotonic() - began
+
+    def _start(self) -> JudgeProcess:
+        judge, assignment = JudgeProcess(), self._assignment
+        judge.send(jobs.Start(str(assignment.course.resolve()), self._secrets))
+        judge.send(jobs.Open(assignment.name, assignment.manifest, self._device))
+        self._idle = False
+        return judge
+
+    def _open(self, deadline: float) -> jobs.Opened:
+        if self._opened is None:
+            self._judge = self._judge or self._start()
+            try:
+                self._opened = self._judge.receive(jobs.Opened, deadline)
+            except (CourseError, GraderError):
+                self.close()
+                raise
+            self._idle = True
+        assert self._opened is not None
+        return self._opened

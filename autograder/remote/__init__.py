@@ -1,0 +1,1 @@
+"""Drives a worker from the judge, and keeps its limits from outside."""

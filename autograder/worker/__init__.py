@@ -1,0 +1,1 @@
+"""Confines and hosts student code. Nothing here reads a file of the course."""
