@@ -8,9 +8,14 @@ SIZES = (11, 6, 7)
 WITH_WEIGHTS = "logits[B, T, N], weights[B, T, S]"
 
 
+def last_real(lengths, width):
+    return torch.arange(1, width + 1) == lengths[:, None]
+
+
 def encoded(lengths, width, hidden):
-    """`final` is unrelated to `states`, which shows where each of them went."""
-    return draw(len(lengths), width, hidden), draw(len(lengths), hidden), torch.tensor(lengths)
+    """As from an encoder: an answer may take c from `final`, or find it among `states`."""
+    states, lengths = draw(len(lengths), width, hidden), torch.tensor(lengths)
+    return states, states[last_real(lengths, width)], lengths
 
 
 def step(decoder, token, state):
@@ -35,14 +40,34 @@ def check_first_step(build, lengths, width, attends):
 
 
 def check_three_steps(build, lengths, width, attends, sizes=SIZES, gradients=False):
-    states, final, lengths = encoded(lengths, width, sizes[2])
-    tokens = draw_ids(sizes[0], len(lengths), 3)
+    states, _, lengths = encoded(lengths, width, sizes[2])
+    is_final, tokens = last_real(lengths, width), draw_ids(sizes[0], len(lengths), 3)
     compare(
-        lambda m: m.kit.three_steps(build(m, *sizes), states, final, lengths, tokens),
+        lambda m: m.kit.three_steps(build(m, *sizes), states, is_final, lengths, tokens),
         returns=WITH_WEIGHTS if attends else "logits[B, T, N]",
         lengths=lengths if attends else None,
         gradients=gradients,
     )
+
+
+def check_order(build, token_moves_weights):
+    states, final, lengths = encoded([5, 5, 5], 5, SIZES[2])
+    token = draw_ids(SIZES[0] - 1, 3)
+
+    def scenario(m):
+        decoder = build(m, *SIZES)
+        weights = step(decoder, token, decoder.start(states, final, lengths))[2]
+        other = step(decoder, token + 1, decoder.start(states, final, lengths))[2]
+        assert isinstance(weights, torch.Tensor), "step must return its weights as a tensor."
+        moved = bool(((weights - other).abs() > 1e-5).any())
+        assert moved == token_moves_weights, (
+            "Changing only the token fed at a step changed that step's weights."
+            if moved
+            else "Changing only the token fed at a step left that step's weights as they were."
+        )
+        return weights
+
+    compare(scenario, returns="weights[B, S]")
 
 
 def check_chosen_rows(build):

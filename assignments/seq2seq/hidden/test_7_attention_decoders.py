@@ -1,10 +1,11 @@
 import pytest
-from decoders import check_chosen_rows, check_first_step, check_three_steps
+from decoders import check_chosen_rows, check_first_step, check_order, check_three_steps
 from gradescope_utils.autograder_utils.decorators import visibility, weight
 
 
 class WithAttention:
     name: str
+    token_moves_weights: bool
 
     def with_toy(self, m, *sizes):
         return getattr(m, self.name)(*sizes, m.kit.toy_score)
@@ -20,7 +21,12 @@ class WithAttention:
         """The first step, with the dot score and without padding."""
         check_first_step(self.with_dot, [5, 5, 5], 5, attends=True)
 
-    @weight(2.5)
+    @weight(0.5)
+    def test_order(self):
+        """The order of attending and updating."""
+        check_order(self.with_toy, self.token_moves_weights)
+
+    @weight(2)
     def test_three_steps(self):
         """Three steps over padded sources, with the kit's toy score and gradients."""
         check_three_steps(self.with_toy, [2, 5, 3, 4], 5, attends=True, gradients=True)
@@ -53,8 +59,10 @@ class WithAttention:
 @pytest.mark.part("attention_decoder")
 class TestLecture(WithAttention):
     name = "AttentionDecoder"
+    token_moves_weights = False
 
 
 @pytest.mark.part("luong_decoder")
 class TestLuong(WithAttention):
     name = "LuongDecoder"
+    token_moves_weights = True

@@ -197,9 +197,12 @@ def plot_alignment(weights, english, spanish):
 TOY = Language(["a", "b", "c", "d"])
 
 
-def three_steps(decoder, states, final, lengths, tokens):
-    """Feeds tokens [B, 3] -> logits [B, 3, N], with weights [B, 3, S] if the decoder attends."""
-    state = decoder.start(states, final, lengths)
+def three_steps(decoder, states, is_final, lengths, tokens):
+    """Feeds tokens [B, 3] -> logits [B, 3, N], with weights [B, 3, S] if the decoder attends.
+
+    is_final [B, S] is True at the one position of each row whose state serves as `final`.
+    """
+    state = decoder.start(states, states[is_final], lengths)
     logits_1, state, weights_1 = decoder.step(tokens[:, 0], state)
     logits_2, state, weights_2 = decoder.step(tokens[:, 1], state)
     logits_3, state, weights_3 = decoder.step(tokens[:, 2], state)
