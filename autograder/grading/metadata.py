@@ -21,6 +21,7 @@ Score = Annotated[float, Meta(ge=-1e9, le=1e9)]
 class StoredTest(Struct, frozen=True):
     name: str | None = None
     score: Score | None = None
+    tags: list[str] | None = None
     extra_data: dict[str, Any] | None = None
 
     def extra(self, key: str) -> Any:

@@ -9,7 +9,7 @@ from typing import get_args
 
 from msgspec.structs import replace
 
-from autograder.course.manifest import Policy, RateLimit
+from autograder.course.manifest import Policy, RateLimit, Stage
 from autograder.grading.metadata import Metadata, Previous, StoredTest
 from autograder.results.gradescope import row_name
 from autograder.results.model import Check, Outcome, Report, Result, Upload
@@ -48,12 +48,10 @@ def charge_slip_days(report: Report, policy: Policy, days: int) -> Report:
     """The report of a submission that was `days` late. The checks keep their own scores."""
     if days == 0:
         return replace(report, slip_days=0)
-    cap = policy.milestone_slip_days if report.stage == "milestone" else policy.final_slip_days
-    share = max(0.0, 1 - policy.penalty_per_day * days)
+    cap, share = _cap(policy, report.stage), share_kept(policy, report.stage, days)
     allowed = counted(cap, "slip day") if cap else "no slip days"
     notice = f"This submission is {counted(days, 'day')} late; the {report.stage} allows {allowed}."
-    if days > cap and policy.past_cap == "zero":
-        share = 0.0
+    if share == 0:
         notice += " It scores 0. The checks still show what it earned."
     elif share < 1:
         notice += f" It loses {number(100 * (1 - share))}% of what it earned."
@@ -63,6 +61,16 @@ def charge_slip_days(report: Report, policy: Policy, days: int) -> Report:
         adjusted_score=round(report.earned * share, 4) if share < 1 else None,
         notices=[*report.notices, notice],
     )
+
+
+def share_kept(policy: Policy, stage: Stage, days: int) -> float:
+    if days > _cap(policy, stage) and policy.past_cap == "zero":
+        return 0.0
+    return max(0.0, 1 - policy.penalty_per_day * days)
+
+
+def _cap(policy: Policy, stage: Stage) -> int:
+    return policy.milestone_slip_days if stage == "milestone" else policy.final_slip_days
 
 
 def _with_deadline(report: Report, policy: Policy, metadata: Metadata) -> Report:

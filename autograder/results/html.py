@@ -1,6 +1,8 @@
 """A report as one self-contained page."""
 
 import base64
+import os
+from urllib.parse import quote
 
 from autograder.results.digest import digest
 from autograder.results.model import Report
@@ -31,4 +33,5 @@ def render_page(package: str, template: str, **context: object) -> str:
     )
     environment.globals.update(counted=counted, number=number, out_of=out_of)
     environment.filters["base64"] = lambda content: base64.b64encode(content).decode()
+    environment.filters["quoted"] = lambda file_name: quote(os.fsencode(file_name))
     return inert(environment.get_template(template).render(context))

@@ -1,0 +1,90 @@
+"""report.html: how the class did, and what to teach again."""
+
+import statistics
+from collections import Counter
+
+from msgspec import Struct
+
+from autograder.course.manifest import Manifest, Part
+from autograder.grading.jobs import Selection
+from autograder.regrade.gradebook import Grade
+from autograder.results.html import render_page
+from autograder.results.model import Outcome
+from autograder.results.view import VERDICTS
+
+BINS = 10
+
+
+class Bin(Struct):
+    """Scores from `low` up to `high`. The last bin holds full marks alone."""
+
+    low: float
+    high: float
+    count: int
+
+
+class PartSummary(Struct):
+    part: Part
+    passed: int
+    mean: float
+    points: float
+    failures: list[tuple[Outcome, int]]
+
+
+class CommonMistake(Struct):
+    id: str
+    part: Part
+    behaviour: str
+    grades: list[Grade]
+
+
+def render_overview(manifest: Manifest, selection: Selection, grades: list[Grade]) -> str:
+    """Faults and unreadable uploads are listed, and left out of the statistics."""
+    graded = [grade for grade in grades if grade.status == "graded"]
+    scores = [grade.earned for grade in graded]
+    parts = [part for part in manifest.parts if any(part.id in grade.parts for grade in graded)]
+    faults: dict[str, list[Grade]] = {}
+    for grade in grades:
+        if grade.status == "grader_error":
+            faults.setdefault(grade.note, []).append(grade)
+    return render_page(
+        "regrade",
+        "overview.html.j2",
+        title=f"{manifest.title} ({selection.stage})",
+        skip_training=selection.skip_training,
+        grades=grades,
+        graded=graded,
+        median=statistics.median(scores or [0]),
+        mean=statistics.fmean(scores or [0]),
+        bins=_bins(scores, graded[0].max_score) if graded else [],
+        parts=[_part_summary(part, graded) for part in parts],
+        mistakes=_common_mistakes(parts, graded),
+        faults=faults,
+        changed=sorted((g for g in grades if g.change), key=lambda grade: grade.change or 0),
+        gaps=list(dict.fromkeys(gap for grade in grades for gap in grade.gaps)),
+        verdicts=VERDICTS,
+    )
+
+
+def _bins(scores: list[float], most: float) -> list[Bin]:
+    edges = [round(most * step / BINS, 4) for step in range(BINS + 1)]
+    counts = Counter(sum(score >= edge for edge in edges[1:]) for score in scores)
+    return [Bin(low, edges[min(n + 1, BINS)], counts[n]) for n, low in enumerate(edges)]
+
+
+def _part_summary(part: Part, graded: list[Grade]) -> PartSummary:
+    marks = [grade.parts[part.id] for grade in graded]
+    outcomes = Counter(mark.outcome for mark in marks)
+    passed = outcomes.pop("passed", 0)
+    mean = statistics.fmean(mark.score for mark in marks)
+    return PartSummary(part, passed, mean, marks[0].points, outcomes.most_common())
+
+
+def _common_mistakes(parts: list[Part], graded: list[Grade]) -> list[CommonMistake]:
+    found: dict[str, CommonMistake] = {}
+    for part in parts:
+        for grade in graded:
+            for name, behaviour in grade.parts[part.id].mistakes.items():
+                found.setdefault(name, CommonMistake(name, part, behaviour, []))
+                found[name].grades.append(grade)
+    return sorted(found.values(), key=lambda mistake: -len(mistake.grades))
