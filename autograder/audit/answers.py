@@ -8,11 +8,11 @@ from autograder.audit.pool import Pool
 from autograder.audit.summary import Summary
 from autograder.course.assignment import Assignment
 from autograder.course.definitions import parse
+from autograder.course.selection import Selection
 from autograder.course.variants import alternative_paths
 from autograder.files import read_text
 from autograder.grading.client import Grader
 from autograder.grading.gates import Finding, fails, grader_findings, shortfalls
-from autograder.grading.jobs import Selection
 from autograder.results.model import Report
 
 SEEDS = (0, 1, 2)

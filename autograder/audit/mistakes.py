@@ -1,15 +1,14 @@
 """Each known mistake must lose points by a wide margin, in its own part, under its own name."""
 
-import math
 from collections.abc import Iterator, Mapping
 
 from autograder.audit.answers import SEEDS
 from autograder.audit.pool import Pool
 from autograder.audit.summary import Summary
+from autograder.course.selection import Selection
 from autograder.course.variants import Mistake
 from autograder.grading.client import Grader
 from autograder.grading.gates import Finding, fails, grader_findings, shortfalls
-from autograder.grading.jobs import Selection
 from autograder.results.model import Report, Result
 
 WRONG_BEYOND = 10  # tolerances
@@ -67,7 +66,4 @@ def _problems(mistake: Mistake, report: Report) -> Iterator[str]:
 
 
 def _largest_error(mistake: Mistake, report: Report) -> float:
-    """A check that fails within the tolerance, by a plain assert say, does not hinge on it."""
-    if any(result.worst_error <= 1 for result in _losses(mistake, report)):
-        return math.inf
     return max(r.worst_error for r in report.results if r.check.part == mistake.part)

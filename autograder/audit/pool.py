@@ -9,6 +9,7 @@ from typing import TypeVar
 
 from autograder.course.assignment import Assignment
 from autograder.grading.client import Grader
+from autograder.grading.jobs import Device
 from autograder.progress import Progress
 
 Item = TypeVar("Item")
@@ -42,7 +43,7 @@ class Pool:
 
 @contextmanager
 def open_pool(
-    assignment: Assignment, jobs: int, progress: Progress, device: str = "cpu"
+    assignment: Assignment, jobs: int, progress: Progress, device: Device = "cpu"
 ) -> Iterator[Pool]:
     with ExitStack() as stack:
         idle: SimpleQueue[Grader] = SimpleQueue()

@@ -10,12 +10,14 @@ from autograder.audit.answers import Answer, right_answers
 from autograder.audit.calibration import Measurement, Runs, propose
 from autograder.audit.pool import open_pool
 from autograder.course.assignment import Assignment
+from autograder.course.datasets import prepared_folder
 from autograder.course.manifest import Threshold
+from autograder.course.selection import Selection
 from autograder.course.variants import apply_mistake, catalogue_path, load_catalogue
 from autograder.errors import CourseError, GraderError
 from autograder.grading.client import Grader
 from autograder.grading.gates import fails, grader_findings, shortfalls
-from autograder.grading.jobs import Selection
+from autograder.grading.jobs import Device
 from autograder.progress import Progress, quiet
 from autograder.results.model import Report
 
@@ -37,7 +39,7 @@ def measure_thresholds(
     assignment: Assignment,
     parts: Sequence[str],
     seeds: int,
-    device: str,
+    device: Device,
     jobs: int,
     progress: Progress = quiet,
 ) -> Training:
@@ -51,6 +53,7 @@ def measure_thresholds(
         for answer in right + broken[name]
         for seed in range(seeds)
     }
+    prepared_folder(assignment, progress)  # once, or each judge would prepare it
     with open_pool(assignment, jobs, progress, device) as pool:
         reports = dict(zip(runs, pool.map(_train, list(runs), "Training"), strict=True))
 

@@ -4,8 +4,8 @@ import math
 from typing import Literal, NamedTuple
 
 from autograder.course.assignment import Assignment
+from autograder.course.selection import Selection
 from autograder.grading.client import Grader
-from autograder.grading.jobs import Selection
 from autograder.progress import Progress, quiet
 from autograder.results.model import Report, Result
 
