@@ -1,15 +1,14 @@
 """A handout as one HTML page that needs no network: MathML, and figures as data URIs."""
 
-import re
 from collections.abc import Sequence
 from typing import Any
 from urllib.parse import unquote
 
-from latex2mathml.converter import convert
 from markdown_it.common.utils import escapeHtml
 from markdown_it.token import Token
 
 from autograder.build.figures import data_uri
+from autograder.build.formulas import mathml
 from autograder.build.handout import Handout, is_runnable, markdown_parser, render_template
 from autograder.course.assignment import Assignment
 
@@ -23,8 +22,8 @@ def handout_page(assignment: Assignment, handout: Handout, figures: dict[str, by
     def math(tokens: Sequence[Token], index: int, *_: Any) -> str:
         token = tokens[index]
         if token.type == "math_inline":
-            return _mathml(handout, token.content, "inline")
-        return f'<div class="math block">{_mathml(handout, token.content, "block")}</div>\n'
+            return _formula(handout, token.content, "inline")
+        return f'<div class="math block">{_formula(handout, token.content, "block")}</div>\n'
 
     def image(tokens: Sequence[Token], index: int, *_: Any) -> str:
         name = unquote(str(tokens[index].attrs["src"]))
@@ -50,14 +49,8 @@ def handout_page(assignment: Assignment, handout: Handout, figures: dict[str, by
     return render_template("handout.html.j2", assignment, title=title, body=body, sections=sections)
 
 
-def _mathml(handout: Handout, latex: str, display: str) -> str:
+def _formula(handout: Handout, latex: str, display: str) -> str:
     try:
-        mathml: str = convert(latex.strip(), display=display)
-    except Exception as error:  # The converter's errors have no common base.
-        raise handout.error(
-            latex, f"the formula cannot be read ({type(error).__name__})"
-        ) from error
-    # The converter passes on a command that it does not know, and a browser would print it.
-    if unknown := re.search(r"<mi[^>]*>(\\[A-Za-z]+)", mathml):
-        raise handout.error(unknown[1], f"the LaTeX command {unknown[1]} is not supported")
-    return mathml
+        return mathml(latex, display)
+    except ValueError as error:
+        raise handout.error(latex, str(error)) from error

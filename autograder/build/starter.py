@@ -3,6 +3,7 @@
 import ast
 import json
 import re
+import symtable
 from pathlib import Path
 
 from autograder.build.figures import read_figures
@@ -76,13 +77,11 @@ def _public_source(path: Path) -> str:
 def _settings(assignment: Assignment) -> str:
     """What the starter's `homework` package needs to know of the assignment."""
     manifest = assignment.manifest
-    module = ast.parse(assignment.starter)
+    symbols = symtable.symtable(assignment.starter, assignment.name, "exec").get_symbols()
     settings = {
         "format": FORMAT,
         "parts": [{"id": part.id, "definitions": part.definitions} for part in manifest.parts],
-        "module_names": [
-            node.name for node in module.body if isinstance(node, ast.FunctionDef | ast.ClassDef)
-        ],
+        "module_names": sorted(symbol.get_name() for symbol in symbols if symbol.is_assigned()),
         "accepts_weights": manifest.accepts_weights,
     }
     return json.dumps(settings, indent=1) + "\n"

@@ -54,7 +54,9 @@ def solution_regions(source: str, path: Path) -> list[Region]:
 def _resembles_marker(comment: str) -> bool:
     """A pair of misspelt markers would otherwise publish the answer between them."""
     letters = re.sub("[^a-z]", "", comment.lower())
-    if re.match(r"#+\s*(BEGIN|END)\b|#+\s*(?i:(begin|start|end)\W*(of\W*)?solution)", comment):
+    if re.match(
+        r"#+\s*(BEGIN|END|SOLUTION)\b|#+\s*(?i:(begin|start|end)\W*(of\W*)?solution)", comment
+    ):
         return True
     spellings = ["beginsolution", "endsolution", "solutionbegin", "solutionend"]
     return bool(difflib.get_close_matches(letters, spellings, cutoff=0.8))
@@ -65,25 +67,34 @@ def strip_solutions(source: str, path: Path) -> str:
     functions = definitions(parse(source, path))
     lines = source.split("\n")
     for region in reversed(solution_regions(source, path)):
-        owner = next((name for name, node in functions.items() if _holds(node, region)), None)
+        where = f"{path}:{region.first}"
+        owner = _owner(region, functions, where)
         if owner is None:
             following = region.last
             while following < len(lines) - 1 and not (lines[following] or lines[region.first - 2]):
                 following += 1
             del lines[region.first - 1 : following]
         else:
-            stub = f'{" " * region.indent}raise NotImplementedError("{owner}")'
-            lines[region.first - 1 : region.last] = [stub]
-    starter = "\n".join(lines).rstrip("\n") + "\n"
-    try:
-        ast.parse(starter)
-    except SyntaxError as error:
-        raise CourseError(
-            f"{path}: a marked region cuts a statement in two (line {error.lineno} of the starter)"
-        ) from error
-    return starter
+            indent = lines[region.first - 1][: region.indent]
+            lines[region.first - 1 : region.last] = [
+                f'{indent}raise NotImplementedError("{owner}")'
+            ]
+        try:
+            ast.parse("\n".join(lines))
+        except SyntaxError as error:
+            raise CourseError(f"{where}: this region cuts a statement in two") from error
+    return "\n".join(lines).rstrip("\n") + "\n"
 
 
-def _holds(function: ast.FunctionDef, region: Region) -> bool:
-    inside = function.lineno < region.first <= (function.end_lineno or 0)
-    return inside and region.indent > function.col_offset
+def _owner(region: Region, functions: dict[str, ast.FunctionDef], where: str) -> str | None:
+    """The function in which the region starts."""
+    for name, function in functions.items():
+        end = function.end_lineno or 0
+        if not function.lineno < region.first <= end:
+            continue
+        if region.indent <= function.col_offset:
+            raise CourseError(f"{where}: indent the markers like the code between them")
+        if any(end < other.lineno < region.last for other in functions.values()):
+            raise CourseError(f"{where}: this region runs past the end of `{name}`")
+        return name
+    return None

@@ -1,0 +1,93 @@
+"""The starters of the course's own assignments."""
+
+import json
+from pathlib import Path
+
+import nbformat
+import pytest
+
+from autograder.build.handout import render_handout
+from autograder.build.notebook import notebook_text
+from autograder.build.starter import starter_files
+from autograder.cli.main import main
+from autograder.course.assignment import assignment_names, load_assignment
+from autograder.course.datasets import public_files
+from autograder.course.variants import alternative_paths
+from autograder.grading.client import Grader
+from autograder.grading.jobs import Selection
+from tests.build.student.plain import python, run_notebook, write_files
+
+COURSE = Path(__file__).parents[3]
+
+# Runs the public tests on each module given. Forking pays for torch's import only once.
+ON_EACH_MODULE = """
+import json, os, shutil, sys
+import pytest, torch
+sys.dont_write_bytecode = True
+statuses = []
+for source in sys.argv[2:]:
+    shutil.copy(source, sys.argv[1])
+    if not os.fork():
+        status = pytest.main([])
+        sys.stdout.flush()
+        os._exit(status)
+    statuses.append(os.waitstatus_to_exitcode(os.wait()[1]))
+print(json.dumps(statuses))
+"""
+
+
+@pytest.fixture(scope="module", params=assignment_names(COURSE))
+def assignment(request):
+    return load_assignment(COURSE, request.param)
+
+
+def parts_to_write(assignment):
+    return [part.id for part in assignment.manifest.parts if part.definitions]
+
+
+def unpack_with_data(assignment, folder):
+    return write_files(folder, starter_files(assignment) | public_files(assignment))
+
+
+def test_the_committed_starters_have_not_drifted():
+    assert main(["starter", "--check", "--course", str(COURSE)]) == 0
+
+
+def test_right_answers_pass_the_public_tests_and_the_starter_is_not_started(assignment, tmp_path):
+    folder = write_files(tmp_path / "starter", starter_files(assignment))
+    write_files(tmp_path, {"untouched.py": assignment.starter})
+    right = [assignment.solution_path, *alternative_paths(assignment)]
+    modules = [*right, tmp_path / "untouched.py"]
+    _, output = python(folder, "-c", ON_EACH_MODULE, f"{assignment.name}.py", *modules)
+    assert json.loads(output.splitlines()[-1]) == [0] * len(right) + [1], output
+    summary = output.rpartition("Your parts")[2].partition("\n\n")[0].splitlines()[1:]
+    verdicts = dict(line.split(maxsplit=1) for line in summary)
+    assert {verdicts[part] for part in parts_to_write(assignment)} == {"not started"}
+    assert "passes 1 of 1" not in output, "a part has no public test of its own"
+
+
+def test_the_untouched_notebook_runs_to_its_end(assignment, tmp_path):
+    folder = unpack_with_data(assignment, tmp_path)
+    shown = run_notebook(nbformat.read(folder / f"{assignment.name}.ipynb", 4), folder)
+    for part in parts_to_write(assignment):
+        assert f"{part}: not started" in shown[f"check-{part}-1"]
+    assert "nothing to hand in yet" in shown["pack-1"]
+
+
+def test_the_solved_notebook_runs_and_it_and_its_packed_file_get_full_marks(assignment, tmp_path):
+    folder = unpack_with_data(assignment, tmp_path)
+    solved = notebook_text(assignment, render_handout(assignment), assignment.solution)
+    notebook = nbformat.reads(solved, 4)
+    shown = run_notebook(notebook, folder)
+    for part in parts_to_write(assignment):
+        assert f"{part}: passes" in shown[f"check-{part}-1"]
+    assert not [text for text in shown.values() if "Skipped for now" in text]
+    outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
+    assert any("image/png" in output.get("data", {}) for output in outputs)
+
+    nbformat.write(notebook, folder / f"{assignment.name}.ipynb")
+    uploads = [folder / f"{assignment.name}{end}" for end in (".ipynb", "-submission.zip")]
+    with Grader(assignment, device="cpu") as grader:
+        for upload in [*uploads, folder]:
+            report = grader.grade(upload, Selection(skip_training=True))
+            assert report.score == report.max_score > 0, (upload.name, report.upload)
