@@ -2,11 +2,11 @@
 
 import importlib.metadata
 import shlex
-from pathlib import Path
 
 import jinja2
 import msgspec
 
+from autograder.build.locations import CONSTRAINTS, PACKAGE, TEMPLATES
 from autograder.course.assignment import Assignment
 from autograder.course.bundle import bundle_files, folder_files
 from autograder.course.manifest import Manifest, Stage
@@ -22,7 +22,6 @@ from autograder.grading.release import (
 from autograder.results.gradescope import results_json
 from autograder.results.model import Check
 
-PACKAGE = Path(__file__).parents[1]
 TORCH_INDEX = "https://download.pytorch.org/whl/cpu"
 VENV = "/opt/tensor-autograder"
 # The other assignments' solutions are in bundled_course. Grading imports none of the rest.
@@ -50,7 +49,7 @@ def gradescope_files(
         "setup.sh": _script("setup.sh", torch_index=torch_index),
         "run_autograder": _script("run_autograder", entry=entry),
         "requirements.txt": _requirements(assignment),
-        "constraints.txt": (PACKAGE / "build" / "constraints.txt").read_bytes(),
+        "constraints.txt": CONSTRAINTS.read_bytes(),
         "fallback.json": results_json(fault_report(release, manifest, "not graded")),
         RELEASE: msgspec.json.format(msgspec.json.encode(release)),
     }
@@ -66,7 +65,7 @@ def gradescope_files(
 def _script(name: str, **values: str) -> bytes:
     scripts = jinja2.Environment(undefined=jinja2.StrictUndefined, keep_trailing_newline=True)
     scripts.filters["quote"] = shlex.quote
-    template = read_text(PACKAGE / "build" / "templates" / "gradescope" / f"{name}.j2")
+    template = read_text(TEMPLATES / "gradescope" / f"{name}.j2")
     return scripts.from_string(template).render(venv=VENV, **values).encode()
 
 

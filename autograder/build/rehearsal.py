@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 import psutil
 
+from autograder.build.locations import BUNDLED_COURSE
 from autograder.errors import CourseError, GraderError
 from autograder.grading.container import Container
 from autograder.grading.release import read_release
@@ -45,7 +46,9 @@ def rehearse(
             raise CourseError(f"cannot copy all of {submission}: {error}") from error
         except OSError as error:
             raise CourseError(f"cannot read {error.filename}: {error.strerror}") from error
-        options = ["--allow-unconfined"] if allow_unconfined else []
+        # The zip's harness does not know of the solutions that lie among these packages.
+        options = [f"--secret={BUNDLED_COURSE}"]
+        options += ["--allow-unconfined"] if allow_unconfined else []
         log, status = _run(container, options, timeout)
         if not container.results.exists():
             raise GraderError(f"{SCRIPT} wrote no results.json: {log.strip()[-500:]}")

@@ -10,23 +10,20 @@ from contextlib import contextmanager
 from importlib.metadata import packages_distributions
 from pathlib import Path
 
+from autograder.build.locations import BUNDLED_COURSE, PACKAGE, TEMPLATES
 from autograder.build.starter import starter_files
 from autograder.course.assignment import Assignment, load_assignment, load_assignments
 from autograder.course.bundle import folder_files
 from autograder.errors import CourseError
 from autograder.files import write_atomically
 
-PACKAGE = Path(__file__).parents[1]
-TEMPLATES = PACKAGE / "build" / "templates"
 TREES = ("assignments", "solutions", "starter_code")
 # The starter has a folder of each name, and the handout calls the kit `kit`.
 RESERVED = ("data", "figures", "kit", "tests")
 
 
 def make_course(course: Path) -> list[Assignment]:
-    # A wheel carries the assignments. An editable install has them beside the package.
-    shipped = PACKAGE / "bundled_course"
-    shipped = shipped if shipped.is_dir() else PACKAGE.parent
+    shipped = BUNDLED_COURSE if BUNDLED_COURSE.is_dir() else PACKAGE.parent
     with _drafted(course, list(TREES)) as draft:
         for tree in ("assignments", "solutions"):
             _write(draft / tree, folder_files(shipped / tree))

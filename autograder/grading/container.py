@@ -12,7 +12,10 @@ SHARED_FOLDERS = ("/tmp", "/var/tmp", "/var/crash", "/run/lock", "/dev/shm", "/d
 
 @dataclass(frozen=True)
 class Container:
+    """`other_secrets` are those of a machine on which staff rehearse."""
+
     root: Path
+    other_secrets: tuple[Path, ...] = ()
 
     @property
     def source(self) -> Path:
@@ -32,7 +35,7 @@ class Container:
 
     @property
     def secrets(self) -> list[Path]:
-        paths = [self.metadata, self.results.parent, self.submission]
+        paths = [self.metadata, self.results.parent, self.submission, *self.other_secrets]
         return [path for path in paths if path.exists()]
 
     def close_to_other_users(self) -> None:

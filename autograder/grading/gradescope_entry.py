@@ -14,11 +14,11 @@ import psutil
 from msgspec.structs import replace
 
 from autograder.course.assignment import Assignment, load_assignment
+from autograder.course.selection import Selection
 from autograder.errors import AutograderError, CourseError, GraderError
 from autograder.files import write_atomically
 from autograder.grading.client import Grader
 from autograder.grading.container import Container
-from autograder.grading.jobs import Selection
 from autograder.grading.metadata import read_metadata
 from autograder.grading.policy import apply_policy
 from autograder.grading.release import (
@@ -41,8 +41,9 @@ def main() -> int:
     parser.add_argument("root", type=Path)
     parser.add_argument("--prove", action="store_true")
     parser.add_argument("--allow-unconfined", action="store_true")
+    parser.add_argument("--secret", type=Path, action="append", default=[])
     arguments = parser.parse_args()
-    container = Container(arguments.root)
+    container = Container(arguments.root, tuple(arguments.secret))
     release = read_release(container.source)
     assignment = load_assignment(container.source / COURSE, release.assignment)
     if arguments.prove:

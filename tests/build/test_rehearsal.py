@@ -62,19 +62,17 @@ def outcomes(results):
 def test_the_solution_earns_full_marks_from_the_zip_alone(toy, build, tmp_path, capsys):
     loaded = tmp_path / "loaded.txt"
 
-    def log_each_import(files):
-        files["harness/autograder/__init__.py"] += (
-            f"\nwith open({str(loaded)!r}, 'a') as log: print(__file__, file=log)\n".encode()
-        )
+    def mark_the_judge(files):
+        mark = f"with open({str(loaded)!r}, 'w') as log: log.write(__file__)\n"
+        files["harness/autograder/grading/engine.py"] += mark.encode()
 
-    archive, output = build(edit=log_each_import), tmp_path / "results.json"
+    archive, output = build(edit=mark_the_judge), tmp_path / "results.json"
     shared = Path("/tmp").stat().st_mode
     assert main(["rehearse", str(archive), str(toy.solution_path), "--json", str(output)]) == 0
     assert "Score: 10 / 10" in capsys.readouterr().out
     assert outcomes(output.read_bytes()) == {"passed"}
-    entry, *judges = loaded.read_text().splitlines()
-    assert set(judges) == {entry}
-    assert not Path(entry).exists()
+    assert "/source/harness/" in loaded.read_text()
+    assert not Path(loaded.read_text()).exists()
     assert Path("/tmp").stat().st_mode == shared
 
 
@@ -87,11 +85,13 @@ def test_the_starter_earns_nothing_in_the_milestone(toy, build, tmp_path):
     assert rehearsal.status == 0
 
 
-def test_the_zip_demands_confinement_and_names_its_secrets(toy, build, metadata):
+def test_the_zip_demands_confinement_and_names_its_secrets(toy, build, metadata, monkeypatch):
+    monkeypatch.setattr("autograder.build.rehearsal.BUNDLED_COURSE", toy.course)
     archive = build("print(self.options['require_isolation'], *self.options['secrets'])")
     demanded, *secrets = rehearse(archive, toy.solution_path, metadata(1)).log.split()
     assert demanded == "True"
-    assert {Path(s).name for s in secrets} == {"submission_metadata.json", "results", "submission"}
+    names = {Path(secret).name for secret in secrets}
+    assert names == {"submission_metadata.json", "results", "submission", "course"}
     assert rehearse(archive, toy.solution_path, allow_unconfined=True).log.startswith("False")
 
 
