@@ -5,6 +5,13 @@ import random
 
 from seq2seq_kit import TOY
 
+HANDOUT = {
+    "<s>": {"a": 0.5, "b": 0.4, "</s>": 0.1},
+    "<s> a": {"c": 0.5, "d": 0.3, "</s>": 0.2},
+    "<s> b": {"</s>": 0.9, "c": 0.1},
+    "<s> a c": {"</s>": 1.0},
+}
+
 
 def saying(sentence):
     """A script whose likeliest token follows `sentence` at every step, and then ends it."""
