@@ -13,6 +13,10 @@ from autograder.course.assignment import load_assignment
 from autograder.course.variants import Catalogue
 
 SUITE = "assignments/toy/hidden/test_toy.py"
+ONE_STEP = '''    """Rows without padding."""
+    x, U = draw(2, 1, 3), draw(3, 3)
+    compare(lambda m: m.unroll(x, torch.tensor([1, 1]), U), returns="states[B, T, H], final[B, H]")
+'''
 WEAK_CHECKS = '''
 @pytest.mark.part("classifier")
 @weight(1)
@@ -57,6 +61,7 @@ reason = ""
 @pytest.fixture(scope="module")
 def weakened(toy, tmp_path_factory, edit):
     course = shutil.copytree(toy.course, tmp_path_factory.mktemp("weak") / "course")
+    edit(course / SUITE, '    """Rows without padding."""\n', ONE_STEP)
     edit(course / SUITE, "\ndef check_step(", WEAK_CHECKS)
     edit(course / SUITE, "gradients=gradients", "gradients=False")
     edit(course / "solutions/toy/mistakes.toml", "format = 1\n", WEAK_ENTRIES)
@@ -101,8 +106,9 @@ def test_a_survivor_comes_with_its_diff_and_an_entry_to_paste(weakened):
     assert (weakened.figures["unroll"].survived, weakened.figures["unroll"].equivalent) == (1, 1)
 
 
-def test_a_sound_suite_passes(toy, capsys):
-    status = main(["audit", "--course", str(toy.course), "--jobs", "1"])
+def test_a_sound_suite_passes(toy_course, edit, capsys):
+    edit(toy_course / SUITE, '    """Rows without padding."""\n', ONE_STEP)
+    status = main(["audit", "--course", str(toy_course), "--jobs", "1"])
     output = capsys.readouterr().out
     assert status == 0, output
     assert re.search(r"^unroll +3 +0\.0\d\d +4/4 +\d+ +[1-9]\d +0 +0$", output, re.MULTILINE)

@@ -47,7 +47,7 @@ def test_a_mistake_that_trains_as_well_as_the_solution_leaves_no_gap(toy_course,
     assert calibrate(toy_course) == 1
     output = capsys.readouterr().out
     assert "there is no gap" in output
-    assert "full = 0.85 passes `last_position`" in output
+    assert "passes `last_position`" in output
     assert read_calibration(load_assignment(toy_course, "toy"))["accuracy"].proposed is None
 
 

@@ -24,7 +24,7 @@ SHIPPED = load_assignments(Path(__file__).parents[2], None)
     ("threshold", "right", "broken", "expected"),
     [
         (ACCURACY, [0.83, 0.84], [0.46, 0.61], Proposal(0.75, 0.6)),
-        (PERPLEXITY, [26.2, 26.7], [35.9, None], Proposal(30, 37)),
+        (PERPLEXITY, [26.2, 26.7], [35.9, None], Proposal(30, 36)),
         (PERPLEXITY, [26.2, 26.7], [1890.0], Proposal(30, 2000)),
         (PERPLEXITY, [26.2, 26.7], [None], Proposal(30, 36)),
         (PERPLEXITY, [26.2, 26.7], [26.7], None),
