@@ -12,7 +12,7 @@ from autograder.course.selection import Selection
 from autograder.course.variants import alternative_paths
 from autograder.files import read_text
 from autograder.grading.client import Grader
-from autograder.grading.gates import Finding, fails, grader_findings, shortfalls
+from autograder.grading.gates import Finding, Kind, fails, grader_findings, shortfalls
 from autograder.results.model import Report
 
 SEEDS = (0, 1, 2)
@@ -86,7 +86,7 @@ def _passes(answer: Answer, part: str, reports: dict[int, Report], summary: Summ
         for result in shortfalls(report):
             if result.check.part == part:
                 text = f"with seed {seed}, {answer.name} {fails(result)}"
-                kind = "solution" if answer.name == SOLUTION else "alternative"
+                kind: Kind = "solution" if answer.name == SOLUTION else "alternative"
                 summary.findings.append(Finding(kind, part, text))
                 return False
     results = [r for report in reports.values() for r in report.results if r.check.part == part]

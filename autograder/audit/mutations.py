@@ -184,7 +184,8 @@ def _calls(code: Code, node: Node) -> Iterator[str]:
     for keyword in node.keywords:
         # A dropped literal is mostly the default, and changing it is a mutant already.
         if keyword.arg not in STORAGE_KEYWORDS and isinstance(keyword.value, ast.Name):
-            others = [code.text(each) for each in (*node.args, *node.keywords) if each != keyword]
+            others = [code.text(argument) for argument in node.args]
+            others += [code.text(other) for other in node.keywords if other is not keyword]
             yield f"{code.text(node.func)}({', '.join(others)})"
     if isinstance(code.parent(node), ast.Expr):
         return
