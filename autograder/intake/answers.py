@@ -57,4 +57,17 @@ def _does_nothing(node: ast.stmt) -> bool:
 
 def _code(node: ast.stmt) -> list[str]:
     body = node.body if isinstance(node, Function | ast.ClassDef) else [node]
-    return [ast.dump(each) for each in body if not _does_nothing(each)]
+    return [fingerprint(each) for each in body if not _does_nothing(each)]
+
+
+def fingerprint(node: ast.AST) -> str:
+    """Tells code apart as `ast.dump` does, without its recursion, which a long sum exhausts."""
+    words = []
+    for each in ast.walk(node):
+        words.append(type(each).__name__)
+        for _, value in ast.iter_fields(each):
+            if isinstance(value, list):
+                words.append(str(len(value)))
+            elif not isinstance(value, ast.AST):
+                words.append(hex(value) if isinstance(value, int) else repr(value))
+    return " ".join(words)

@@ -1,21 +1,22 @@
 """Finds the files that define the assignment's names, and chooses the one to grade."""
 
-import ast
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 
 from autograder.course.assignment import Assignment
-from autograder.intake.answers import final_definition, is_worked_on
+from autograder.intake.answers import final_definition, fingerprint, is_worked_on
 from autograder.intake.documents import Cell, read_cells
 from autograder.intake.limits import Unreadable
 from autograder.intake.listing import File
 from autograder.intake.modules import Library, Linked
-from autograder.intake.names import Import
+from autograder.intake.names import Definition, Import
 from autograder.intake.needs import Needs
 from autograder.intake.notes import few
 from autograder.intake.steps import parse_cell, steps_of
 
 NAMED_AS_CODE = re.compile(r"\.(py|ipynb)(?![a-z])|\.pdf$", re.IGNORECASE)
+UNRELATED_PER_SHARED = 5
 COULD_BE_CODE = re.compile(r"\.(txt|json|pyw)$|^[^.]*$", re.IGNORECASE)
 
 
@@ -33,7 +34,9 @@ class Candidate:
     def code(self) -> frozenset[str]:
         """Equal for a notebook and a module that hold the same answers."""
         steps = (step for module in self.linked.modules for step in module.needs.kept)
-        return frozenset(ast.dump(step.node) for step in steps if not isinstance(step.node, Import))
+        return frozenset(
+            fingerprint(step.node) for step in steps if not isinstance(step.node, Import)
+        )
 
 
 class Search:
@@ -49,38 +52,53 @@ class Search:
         self.starter = Needs(steps, graded, set(), lambda _: None)
         given = (step for step in steps if not isinstance(step.node, Import))
         self.roots = graded.union(*(step.names.binds for step in given))
-        self.problems = self.library.problems
+        self.unreadable: dict[File, str] = {}
         self.foreign: list[str] = []
 
     def candidates(self) -> list[Candidate]:
-        found = []
+        files = [f for f in self.files if f.name.removesuffix(".py") not in self.library.reserved]
         # The expected names go first, so that old copies cannot use up the limit on code.
-        for file in sorted(self.files, key=lambda file: file.name.lower() not in self.expected):
-            is_meant = len(self.files) == 1 or NAMED_AS_CODE.search(file.name)
-            is_reserved = file.name.removesuffix(".py") in self.library.reserved
-            if (is_meant or COULD_BE_CODE.search(file.name)) and not is_reserved:
-                try:
-                    candidate = self._candidate(file)
-                except Unreadable as problem:
-                    is_empty_helper = not file.size and file.name == "__init__.py"
-                    self.problems += [str(problem)] if is_meant and not is_empty_helper else []
+        files.sort(key=lambda file: file.name.lower() not in self.expected)
+        meant = {file for file in files if len(files) == 1 or NAMED_AS_CODE.search(file.name)}
+        found = []
+        for file in filter(meant.__contains__, files):
+            try:
+                if candidate := self._candidate(file):
+                    found.append(candidate)
                 else:
-                    found += [candidate] if candidate else []
-                    self.foreign += [file.path] if is_meant and not candidate else []
-        return [each for each in found if not each.file.name.startswith("test_")] or found
+                    self.foreign.append(file.path)
+            except Unreadable as problem:
+                self.unreadable[file] = str(problem)
+        found = [each for each in found if not each.file.name.startswith("test_")] or found
+        if not any(each.worked for each in found):
+            for file in files:
+                if file not in meant and COULD_BE_CODE.search(file.name):
+                    with suppress(Unreadable):  # Most of these are data.
+                        found += filter(None, [self._candidate(file)])
+        return found
+
+    def lost_answers(self) -> list[str]:
+        """What is wrong with the files that may well have held the answers."""
+        return [
+            problem
+            for file, problem in self.unreadable.items()
+            if ".ipynb" in file.name or (self._is_named(file) and not file.name.endswith(".pdf"))
+        ]
+
+    def _is_named(self, file: File) -> bool:
+        return self.library.assignment.lower() in file.name.lower()
 
     def _candidate(self, file: File) -> Candidate | None:
         cells = read_cells(file)
         # A string that nbconvert made of a cell has "\n" before its `def`.
         texts = (cell.text.replace("\\n", "\n") for cell in cells)
-        if file.name != self.expected[0] and not any(
-            map(self.library.defines_graded.search, texts)
-        ):
+        defines = any(map(self.library.defines_graded.search, texts))
+        if not defines and file.name not in self.expected:
             return None
-        self.library.parse(file, cells)
-        linked = Linked(file, self.library, self.roots)
+        linked = Linked(file, cells, self.library, self.roots)
         needs = linked.main.needs
-        if not any(needs.history.get(name) for name in self.library.graded):
+        shared = {name for name in self.library.graded if needs.history.get(name)}
+        if not shared or (not self._is_named(file) and self._is_other_work(needs, shared)):
             return None
         worked = {
             name
@@ -89,8 +107,17 @@ class Search:
         }
         return Candidate(linked, worked)
 
+    def _is_other_work(self, needs: Needs, shared: set[str]) -> bool:
+        """Two assignments may have a name or two in common, such as `perplexity`."""
+        unused = [
+            step
+            for step in needs.top_level
+            if isinstance(step.node, Definition) and step not in needs.kept
+        ]
+        return len(shared) * UNRELATED_PER_SHARED <= min(len(unused), len(self.library.graded))
+
     def choose(self, candidates: list[Candidate]) -> Candidate:
-        pool = [each for each in candidates if each.worked] or candidates[:1]
+        pool = [each for each in candidates if each.worked] or [max(candidates, key=self._rank)]
         if named := [each for each in pool if each.file.name.lower() in self.expected]:
             best = max(map(self._rank, named))
             pool = [each for each in named if self._rank(each) == best]

@@ -3,6 +3,7 @@
 import codecs
 import io
 import itertools
+import json
 import re
 import tokenize
 from typing import NamedTuple
@@ -38,7 +39,7 @@ def read_cells(file: File) -> list[Cell]:
         raise Unreadable(f"{file.path} is a web page, a document or an archive, not code.")
     if len(content) > limits.MAX_SOURCE:
         raise Unreadable(f"{file.path} is not a notebook.")
-    return [Cell(file.path, _tidy(_decode(file, content)))]
+    return [Cell(file.path, tidy(_decode(file, content)))]
 
 
 def _decode(file: File, content: bytes) -> str:
@@ -50,7 +51,7 @@ def _decode(file: File, content: bytes) -> str:
         raise Unreadable(f"{file.path} has a wrong coding line: {error}.") from error
 
 
-def _tidy(text: str) -> str:
+def tidy(text: str) -> str:
     text = text.replace("\r\n", "\n").replace("\r", "\n").replace("\0", "\ufffd")
     return PICTURE.sub("", text.removeprefix("\ufeff")).encode(errors="replace").decode()
 
@@ -70,9 +71,8 @@ def _notebook_cells(file: File, content: bytes) -> list[Cell]:
     class Notebook(msgspec.Struct):
         cells: list[StoredCell]
 
-    start = len(codecs.BOM_UTF8) if content.startswith(codecs.BOM_UTF8) else 0
     try:
-        stored = msgspec.json.decode(memoryview(content)[start:], type=Notebook).cells
+        stored = msgspec.json.decode(_strict_json(content), type=Notebook).cells
         code = {n: cell.source for n, cell in enumerate(stored, 1) if cell.cell_type == "code"}
         if sum(map(len, code.values())) > limits.MAX_SOURCE:
             raise Unreadable(f"{file.path} has more than {limits.MAX_SOURCE // MB} MB of code.")
@@ -83,6 +83,14 @@ def _notebook_cells(file: File, content: bytes) -> list[Cell]:
         ) from error
 
 
+def _strict_json(content: bytes) -> bytes | memoryview:
+    """Jupyter lets NaN and half a surrogate pair by. So does `json`, if there is memory for it."""
+    if len(content) > 2 * MB:
+        return memoryview(content)[3 * content.startswith(codecs.BOM_UTF8) :]
+    notebook = json.loads(content.decode("utf-8-sig", "replace"), parse_constant=str, strict=False)
+    return json.dumps(notebook, ensure_ascii=False).encode(errors="replace")
+
+
 def _cell_text(source: msgspec.Raw) -> str:
     text = bytes(source).decode(errors="replace")
-    return _tidy("".join(msgspec.json.decode(text, type=str | list[str] | None) or ""))
+    return tidy("".join(msgspec.json.decode(text, type=str | list[str] | None) or ""))

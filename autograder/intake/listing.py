@@ -2,6 +2,7 @@
 
 import io
 import os
+import re
 import shutil
 import stat
 import zipfile
@@ -17,10 +18,15 @@ from autograder.intake.limits import MB, Unreadable
 
 CLUTTER = {"__MACOSX", "__pycache__", "site-packages", "dist-packages", "node_modules"}
 ENVIRONMENT_MARKS = {"pyvenv.cfg", "conda-meta"}
+MARK_IN_ZIP = re.compile(r"(?:\./)?((?:.*/)?)(?:pyvenv\.cfg$|conda-meta/)")
+ENVIRONMENT_PARTS = re.compile(
+    r"s?bin|lib(64|exec|rary)?|include|share|etc|man|ssl|scripts|dlls|.*conda.*|compiler_compat",
+    re.IGNORECASE,
+)
 TOO_MANY = f"The upload holds more than {limits.MAX_FILES:,} files. Hand in your code alone."
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, eq=False, slots=True)
 class File:
     """`path` is as the student would say it, such as "work.zip/src/rnn.py"."""
 
@@ -65,7 +71,7 @@ class Listing:
         if path.is_dir():
             self._add_folder(path, "")
         elif path.is_file():
-            file = File(_printable(path.name), path.stat().st_size, partial(path.open, "rb"))
+            file = File(_printable(path.name), path.stat().st_size, partial(io.FileIO, path))
             self._add_file(file, zip_depth=0)
         else:
             raise Unreadable(f"{_printable(path.name)} is neither a file nor a folder.")
@@ -74,32 +80,22 @@ class Listing:
     def _add_folder(self, folder: Path, prefix: str) -> None:
         _check_depth(prefix)
         try:
-            if prefix and any(os.path.lexists(folder / mark) for mark in ENVIRONMENT_MARKS):
-                self._ignore_environment(folder, prefix)
-                return
+            is_environment = any(os.path.lexists(folder / mark) for mark in ENVIRONMENT_MARKS)
             with os.scandir(folder) as entries:
                 for entry in entries:
-                    self._add_entry(entry, prefix)
+                    self._add_entry(entry, prefix, is_environment)
         except OSError as error:
             self.problems.append(f"{prefix or 'The folder'} cannot be read: {error.strerror}.")
 
-    def _ignore_environment(self, folder: Path, prefix: str) -> None:
-        """`python -m venv .` puts the environment around the student's own files."""
-        self.ignored.add(prefix.rstrip("/"))
-        with os.scandir(folder) as entries:
-            for entry in entries:
-                if entry.is_file(follow_symlinks=False):
-                    self._add_entry(entry, prefix)
-
-    def _add_entry(self, entry: os.DirEntry[str], prefix: str) -> None:
+    def _add_entry(self, entry: os.DirEntry[str], prefix: str, in_environment: bool) -> None:
         self._count(1)
         path = prefix + _printable(entry.name)
-        if _is_clutter(entry.name):
+        if _is_clutter(entry.name, in_environment):
             self.ignored.add(path)
         elif entry.is_dir(follow_symlinks=False):
             self._add_folder(Path(entry), path + "/")
         elif entry.is_file(follow_symlinks=False):
-            self._add_file(File(path, entry.stat().st_size, partial(open, entry, "rb")), 0)
+            self._add_file(File(path, entry.stat().st_size, partial(io.FileIO, entry.path)), 0)
         else:
             self.problems.append(f"{path} is a link or a special file, which is never opened.")
 
@@ -127,11 +123,7 @@ class Listing:
         named = [
             (_printable(each.filename).replace("\\", "/"), each) for each in archive.infolist()
         ]
-        environments = {
-            folder + "/"
-            for folder, _, last in (name.rstrip("/").rpartition("/") for name, _ in named)
-            if last in ENVIRONMENT_MARKS and folder
-        }
+        environments = {mark[1] for name, _ in named if (mark := MARK_IN_ZIP.match(name))}
         members = {}
         for name, member in named:
             parts = [part for part in name.split("/") if part not in ("", ".")]
@@ -161,8 +153,8 @@ class Listing:
             raise Unreadable(f"{file.path} is past the limit of {limit} MB for zips inside zips.")
         self.zips_in_memory += file.size if zip_depth else 0
         try:
-            stream = io.BytesIO(file.read(limits.MAX_INNER_ZIPS)) if zip_depth else file.open()
-            return zipfile.ZipFile(self.open_files.enter_context(_ZipStream(stream, self)))
+            stream: Any = io.BytesIO(file.read(limits.MAX_INNER_ZIPS)) if zip_depth else file.open()
+            return zipfile.ZipFile(self.open_files.enter_context(_ZipStream(stream)))
         except Unreadable:
             raise
         except Exception as error:
@@ -177,29 +169,26 @@ class Listing:
 class _ZipStream(io.BufferedReader):
     """zipfile reads a zip's whole index in one call, and then makes an object of each entry."""
 
-    def __init__(self, stream: Any, listing: Listing) -> None:
-        super().__init__(stream)
-        self.room = limits.MAX_FILES - listing.entries
-
     def read(self, size: int | None = -1, /) -> bytes:
         if (size or 0) > limits.MAX_ZIP_INDEX:
             raise Unreadable(TOO_MANY)
         content = super().read(size)
-        if content.count(b"PK\x01\x02") > max(self.room, 2000):
+        if content.count(b"PK\x01\x02") > limits.MAX_FILES:
             raise Unreadable(TOO_MANY)
         return content
 
 
-def _is_clutter(name: str) -> bool:
+def _is_clutter(name: str, in_environment: bool) -> bool:
+    """`python -m venv .` mixes an environment with the student's own files."""
+    if in_environment and ENVIRONMENT_PARTS.fullmatch(name):
+        return True
     return name in CLUTTER or name.startswith(".")
 
 
 def _clutter_around(parts: list[str], environments: set[str]) -> str | None:
     prefix = ""
-    for index, part in enumerate(parts[: limits.MAX_FOLDER_DEPTH]):
-        if prefix in environments and index < len(parts) - 1:
-            return prefix.rstrip("/")
-        if _is_clutter(part):
+    for part in parts[: limits.MAX_FOLDER_DEPTH]:
+        if _is_clutter(part, prefix in environments):
             return prefix + part
         prefix += part + "/"
     return None

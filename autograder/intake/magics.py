@@ -2,16 +2,21 @@
 
 import ast
 import re
-import textwrap
 from typing import NamedTuple
+
+from autograder.intake.documents import tidy
 
 RUNS_PYTHON = ("time", "timeit", "capture", "prun", "python", "python3", "writefile", "file")
 CELL_MAGIC = re.compile(r"^[ \t]*%%(\w+)(.*)", re.MULTILINE)
-LINE_MAGIC = re.compile(r"^[ \t]*(?:[!%?]|[\w, ]+=[ \t]*[!%]|[\w.]+\?+$)", re.MULTILINE)
+LINE_MAGIC = re.compile(r"^[ \t]*(?:[!%?]|\w[\w, ]*=[ \t]*[!%]|[\w.]+\?+$)", re.MULTILINE)
+STRING = r"""('[^'\\\n]*(?:\\.[^'\\\n]*)*'|"[^"\\\n]*(?:\\.[^"\\\n]*)*")"""
 IPYTHON_CALL = re.compile(
-    r"^([ \t]*)(?:[\w, ]+=[ \t]*)?(get_ipython\(\)\.\w+\(.*\))$", re.MULTILINE
+    rf"^(?P<indent>[ \t]*)(?:\w[\w, ]*= *)?get_ipython\(\)\.\w+\({STRING}(?:, {STRING})?\)$",
+    re.MULTILINE,
 )
-COLAB_CELL_MAGIC = re.compile(r"(?<=ensure Python compatibility\.\n)# (?:%%|%time ).*(?:\n#.*)*")
+NBCONVERT_CELL_MAGIC = rf"^get_ipython\(\)\.run_cell_magic\({STRING}, {STRING}, {STRING}\)$"
+COLAB_CELL_MAGIC = r"(?<=ensure Python compatibility\.\n)# (?:%%|%time ).*(?:\n#.*)*"
+FIRST_CODE = re.compile(r"^([ \t]*)[^#\s]", re.MULTILINE)
 
 
 class Body(NamedTuple):
@@ -23,15 +28,21 @@ class Body(NamedTuple):
 
 def cell_body(text: str) -> Body:
     magic = CELL_MAGIC.search(text)
-    if not magic or re.search(r"^[ \t]*[^#\s]", text[: magic.start()], re.MULTILINE):
-        return Body(textwrap.dedent(text) if re.match(r"\n*[ \t]", text) else text)
+    if not magic or FIRST_CODE.search(text, 0, magic.start()):
+        return Body(_dedented(text))
     if magic[1] not in RUNS_PYTHON:
         return Body("")
     words = magic[2].split() if magic[1] in ("writefile", "file") else []
     writes = words[-1].strip("'\"") if words else None
     if writes and not writes.endswith(".py"):
         return Body("")
-    return Body(textwrap.dedent(text[: magic.start()] + text[magic.end() :]), writes)
+    return Body(_dedented(text[: magic.start()] + text[magic.end() :]), writes)
+
+
+def _dedented(text: str) -> str:
+    """A notebook runs a cell whose first line is indented."""
+    first = FIRST_CODE.search(text)
+    return f"\n{text}".replace(f"\n{first[1]}", "\n")[1:] if first and first[1] else text
 
 
 def exported_cells(text: str) -> list[tuple[int, str]]:
@@ -39,15 +50,14 @@ def exported_cells(text: str) -> list[tuple[int, str]]:
 
     Colab comments such a cell out, and nbconvert makes a string of it.
     """
-    pattern = rf"{COLAB_CELL_MAGIC.pattern}|^get_ipython\(\)\.run_cell_magic\(.*\)$"
     cells, position, line = [], 0, 1
-    for match in re.finditer(pattern, text, re.MULTILINE):
+    for match in re.finditer(f"{COLAB_CELL_MAGIC}|{NBCONVERT_CELL_MAGIC}", text, re.MULTILINE):
         cells.append((line, text[position : match.start()]))
         line += text.count("\n", position, match.start())
         if match[0].startswith("#"):
             cells.append((line, re.sub(r"^# ?", "", match[0], flags=re.MULTILINE)))
-        elif len(arguments := _arguments(match[0])) == 3:
-            cells.append((line, "%%{} {}\n{}".format(*arguments)))
+        else:
+            cells.append((line, "%%{} {}\n{}".format(*map(_unquoted, match.groups()))))
         line += match[0].count("\n")
         position = match.end()
     return [*cells, (line, text[position:])]
@@ -69,15 +79,12 @@ def without_line_magics(block: str) -> str:
 
 
 def _plain_statement(call: re.Match[str]) -> str:
-    match _arguments(call[2]):
-        case ["time", statement]:
-            return call[1] + statement
-    return call[1] + "pass"
+    indent, magic, argument = call.groups()
+    return indent + (_unquoted(argument) if magic == "'time'" and argument else "pass")
 
 
-def _arguments(call: str) -> list[str]:
-    strings = re.findall(r"""'[^'\\]*(?:\\.[^'\\]*)*'|"[^"\\]*(?:\\.[^"\\]*)*\"""", call)
+def _unquoted(string: str) -> str:
     try:
-        return [ast.literal_eval(each).encode(errors="replace").decode() for each in strings[:4]]
-    except (SyntaxError, ValueError):
-        return []
+        return tidy(ast.literal_eval(string))
+    except SyntaxError:
+        return ""

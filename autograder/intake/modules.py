@@ -21,31 +21,27 @@ NEVER_HELPERS = {"conftest", "sitecustomize", "usercustomize", "torch", "numpy",
 
 
 class Library:
-    """The upload's files, each parsed at most once."""
+    """The upload's files by import name. `problems` say why a module could not be used."""
 
     def __init__(self, files: list[File], assignment: str, graded: set[str]) -> None:
         self.assignment = assignment
         self.graded = graded
         self.reserved = NEVER_HELPERS | {f"{assignment}_kit"}
+        names = "|".join(graded)
         self.defines_graded = re.compile(
-            rf"\b(?:def|class)[ \t]+(?:{'|'.join(graded)})\b|^(?:{'|'.join(graded)}) *= *lambda\b",
-            re.MULTILINE,
+            rf"\b(?:def|class)[ \t]+(?:{names})[ \t]*[(:]|\b(?:{names}) *= *lambda\b"
         )
         self.problems: list[str] = []
         self._allowance = CodeAllowance()
-        self._parsed: dict[str, list[Source]] = {}
         self._importable: dict[str, list[tuple[str, File]]] = defaultdict(list)
         for file in files:
             if file.name.endswith(".py"):
                 path = re.sub(r"( ?\(\d+\))?\.py$", "", file.path).removesuffix("/__init__")
                 self._importable[path.rpartition("/")[2]].append((path, file))
 
-    def parse(self, file: File, cells: list[Cell] | None = None) -> list[Source]:
-        if file.path not in self._parsed:
-            cells = read_cells(file) if cells is None else cells
-            self._allowance.spend(file.path, [cell.text for cell in cells])
-            self._parsed[file.path] = [source for cell in cells for source in parse_cell(cell)]
-        return self._parsed[file.path]
+    def parse(self, file: File, cells: list[Cell]) -> list[Source]:
+        self._allowance.spend(file.path, [cell.text for cell in cells])
+        return [source for cell in cells for source in parse_cell(cell)]
 
     def find(self, module: str, folder: str) -> File | None:
         """Looks beside the graded file, and then anywhere, as `sys.path.append` would allow."""
@@ -61,7 +57,7 @@ class Library:
 class Module:
     """`aliases` are the names that its kept imports bind, and `attributes` those read from a name.
 
-    The alias "*" stands for a star import, whose attributes are all the names that the module reads.
+    The alias "*" stands for a star import. Its attributes are all the names that are read.
     """
 
     path: str
@@ -84,18 +80,18 @@ class Module:
 class Linked:
     """`roots` are the names that the checks may use."""
 
-    def __init__(self, file: File, library: Library, roots: set[str]) -> None:
+    def __init__(self, file: File, cells: list[Cell], library: Library, roots: set[str]) -> None:
         self.file = file
         self._library = library
         self._opened: dict[str, Module | None] = {}
         self._written: dict[str, list[Source]] = defaultdict(list)
-        sources = library.parse(file)
+        sources = library.parse(file, cells)
         own_names = {library.assignment} | {
             PurePosixPath(source.writes).stem
             for source in sources
             if source.writes and library.defines_graded.search(b"\n".join(source.lines).decode())
         }
-        own = []
+        own: list[Source] = []
         for source in sources:
             target = PurePosixPath(source.writes).stem if source.writes else library.assignment
             (own if target in own_names else self._written[target]).append(source)
@@ -113,7 +109,7 @@ class Linked:
 
     def _exports(self, name: str) -> set[str] | None:
         module = self._open(name)
-        return module and {each for each in module.needs.history if not each.startswith("_")}
+        return {each for each in module.needs.history if each[0] != "_"} if module else None
 
     def _open(self, name: str) -> Module | None:
         if name in self._opened or name.partition(".")[0] in self._library.reserved:
@@ -129,7 +125,7 @@ class Linked:
                 )
             package = name if file.name == "__init__.py" else name.rpartition(".")[0]
             try:
-                sources = self._library.parse(file) if file.size else []
+                sources = self._library.parse(file, read_cells(file)) if file.size else []
             except Unreadable as problem:
                 self._library.problems.append(str(problem))
                 return None
@@ -137,7 +133,7 @@ class Linked:
         return self._opened[name]
 
     def _link(self) -> None:
-        """Asks the helpers for every name that kept code takes from an import, until none is new."""
+        """Asks the helpers for each name that kept code takes from an import, until none is new."""
         taken = {"__all__"}
         while busy := [each for each in self.modules if each.needs.unread]:
             for module in busy:

@@ -44,8 +44,7 @@ class Needs:
         self.unread: list[Step] = []
         self._foreign_stars: list[Step] = []
         self._runs_after: dict[Step, set[Step]] = defaultdict(set)
-        self._called_early: set[Step] = set()
-        self._traced: set[tuple[str, int, bool]] = set()
+        self._done: set[tuple[object, ...]] = set()
         self._pending: list[tuple[Step, bool]] = []
         self._index(own_names, exports)
 
@@ -73,7 +72,7 @@ class Needs:
                 table = self.history if role is Role.DEFINES else last_resorts
                 table[name].append((index, Effect.REPLACES if replaces else Effect.MAY_BIND))
             for name in changes:
-                table = last_resorts if step.in_main_block else self.history
+                table = last_resorts if step.in_demo else self.history
                 table[name].append((index, Effect.CHANGES))
         for name, events in last_resorts.items():
             if all(effect is Effect.CHANGES for _, effect in self.history[name]):
@@ -91,6 +90,12 @@ class Needs:
         while self._pending:
             self._keep(*self._pending.pop())
 
+    def _first(self, *task: object) -> bool:
+        """Doing each task once keeps the time linear."""
+        is_new = task not in self._done
+        self._done.add(task)
+        return is_new
+
     def _trace(self, name: str, before: int, early: bool) -> Step | None:
         """Asks for what gives `name` its value at a position, and returns the last such step."""
         events = self.history.get(name, [])
@@ -101,9 +106,8 @@ class Needs:
         if not count or (count < len(events) and events[0][1] is Effect.CHANGES):
             count = len(events)  # The cells were run in another order than they stand in.
         for place in reversed(range(count)):
-            if (name, place, early) in self._traced:
+            if not self._first(name, place, early):
                 break
-            self._traced.add((name, place, early))
             self._pending.append((self.steps[events[place][0]], early))
             if events[place][1] is Effect.REPLACES:
                 break
@@ -111,8 +115,7 @@ class Needs:
 
     def _keep_stars(self, name: str) -> None:
         """An unbound name may come from `from library import *`, and so may a built-in's."""
-        if (key := ("*", name in vars(builtins), False)) not in self._traced:
-            self._traced.add(key)
+        if self._first("stars", name in vars(builtins)):
             for step in self._foreign_stars:
                 library = (getattr(step.node, "module", None) or "").partition(".")[0]
                 if library in ALWAYS_THERE or name not in vars(builtins):
@@ -120,8 +123,7 @@ class Needs:
 
     def _keep(self, step: Step, early: bool) -> None:
         """`early` says that the step's functions may be called while the module still loads."""
-        if early and step not in self._called_early:
-            self._called_early.add(step)
+        if early and self._first("early", step):
             for name in step.names.reads_later:
                 self._keep_every_value(name, step)
         if step in self.kept:
@@ -134,7 +136,7 @@ class Needs:
                 self._runs_after[step.top].add(giver.top)
         for name in step.names.reads_later:
             self._trace(name, len(self.steps), early=False)
-        if {"globals", "eval"} & (step.names.reads | step.names.reads_later):
+        if {"globals", "eval"} & (step.names.reads | step.names.reads_later) and self._first("all"):
             for name in self.roles.defined:
                 self._trace(name, len(self.steps), early=False)
         if step.parent:
@@ -142,8 +144,7 @@ class Needs:
         self._pending += [(probe, False) for probe in self._probes(step)]
 
     def _keep_every_value(self, name: str, function: Step) -> None:
-        if (events := self.history.get(name)) and (name, -1, True) not in self._traced:
-            self._traced.add((name, -1, True))
+        if (events := self.history.get(name)) and self._first("values", name):
             self._pending += [(self.steps[index], True) for index, _ in events]
         if events:
             self._runs_after[function.top].add(self.steps[events[0][0]].top)

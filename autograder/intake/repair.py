@@ -28,6 +28,7 @@ def syntax_fault(text: str) -> Fault | None:
             symtable.symtable(text, "<upload>", "exec")
         else:
             compile(text, "<upload>", "exec", dont_inherit=True)
+        ast.parse(text)
     except SyntaxError as error:
         return Fault(error.lineno or 1, error.msg)
     except (RecursionError, MemoryError, ValueError):
@@ -56,37 +57,35 @@ class Repair:
             if not self.lines[start].strip() or self.lines[start].lstrip().startswith("#"):
                 start += 1
                 continue
-            end = self._end_by_tokens(start, stop)
+            end = self._end_by_tokens(start, stop, indent)
             if self._fault(start, end, indent):
-                end = self._end_by_indentation(start, stop)
+                end = self._end_by_indentation(start, stop, indent)
                 self._undo_magics(start, end, indent)
             if fault := self._fault(start, end, indent):
                 if unfinished is not None and self._is_rest_of_function(start, end):
                     start = unfinished
-                end = self._mend(start, end, fault, indent, owner)
-            if self._header(start, end):
-                unfinished = start if self._lacks_its_end(start, end) else None
+                elif self._ends_before(start, fault, indent):
+                    end, fault = fault.line - 1, None
+            if fault:
+                self._mend(start, end, fault, indent, owner)
+            if not fault or self._header(start, end):
+                unfinished = start if self._may_go_on(start, end) else None
             start = end
 
-    def _mend(self, start: int, end: int, fault: Fault, indent: str, owner: str) -> int:
-        """Returns the line from which to go on."""
+    def _mend(self, start: int, end: int, fault: Fault, indent: str, owner: str) -> None:
         header = self._header(start, end)
-        at = min(max(fault.line - 1, start), end - 1)
-        if header and at > header[0] and self._is_misplaced_definition(start, at, fault, indent):
-            return at
         if header and header[1] == "class" and not owner and self._mend_class(header, start, end):
-            return end
+            return
         self.lines[start:end] = [""] * (end - start)
         if header:
             line, _, name = header
-            at = max(at, line)
+            at = max(fault.line - 1, line)
             self.lines[line] = f"{indent}def {name}(*args, **kwargs):"
             self.lines[at] += f"{indent}    raise SyntaxError({fault.message!r})"
         else:
             self.lines[start] = f"{indent}pass"
         lost = header and (f"{owner}.{header[2]}" if owner else header[2])
-        self.faults.append(Fault(at + 1 + self.offset, fault.message, lost))
-        return end
+        self.faults.append(Fault(fault.line + self.offset, fault.message, lost))
 
     def _mend_class(self, header: tuple[int, str, str], start: int, end: int) -> bool:
         body = self._end_of_logical_line(header[0], end)
@@ -115,7 +114,7 @@ class Repair:
         message = re.sub(
             r"(?<=\bline )\d{1,9}", lambda n: str(int(n[0]) + shift + self.offset), fault.message
         )
-        return Fault(fault.line + shift, message)
+        return Fault(min(max(fault.line + shift, start + 1), end), message)
 
     def _spend(self, characters: int) -> None:
         self.effort -= characters
@@ -130,48 +129,53 @@ class Repair:
                 return line, match[1], match[2]
         return None
 
-    def _is_misplaced_definition(self, start: int, at: int, fault: Fault, indent: str) -> bool:
-        """A `def` that is indented wrongly looks like a part of the right function above it."""
-        misplaced = "indent" in fault.message and DEFINITION.match(self.lines[at])
-        in_class = not indent and self.lines[start].startswith("class") and "self" in self.lines[at]
-        return bool(misplaced) and not in_class and not self._fault(start, at, indent)
-
-    def _lacks_its_end(self, start: int, end: int) -> bool:
-        if not self.lines[start].startswith("def"):
+    def _ends_before(self, start: int, fault: Fault, indent: str) -> bool:
+        """A stray `else`, or a `def` indented wrongly, looks like a part of the function above."""
+        at = fault.line - 1
+        if at == start or not self._header(start, at):
             return False
-        function = ast.parse("\n".join(self.lines[start:end])).body[0]
-        return not any(isinstance(node, ast.Return | ast.Raise) for node in ast.walk(function))
+        text = self.lines[at]
+        is_method = not indent and self.lines[start].startswith("class") and "self" in text
+        misplaced = "indent" in fault.message and DEFINITION.match(text) and not is_method
+        return (misplaced or _width(text) <= _width(indent)) and not self._fault(start, at, indent)
+
+    def _may_go_on(self, start: int, end: int) -> bool:
+        if not (header := self._header(start, end)):
+            return False
+        last = next(line for line in reversed(self.lines[start:end]) if OPENS_STATEMENT.match(line))
+        return header[1] == "class" or not re.search(r"\b(return|raise)\b", last)
 
     def _is_rest_of_function(self, start: int, end: int) -> bool:
         """A line of a function that has lost its indentation looks like the function's end."""
         returns = any(re.match(r"\s*return\b", line) for line in self.lines[start:end])
         return returns and not self._header(start, end)
 
-    def _end_by_tokens(self, start: int, stop: int) -> int:
+    def _end_by_tokens(self, start: int, stop: int, indent: str) -> int:
         """Where the statement ends if its brackets and strings are closed."""
         line = self._end_of_logical_line(start, stop)
         decorating = self.lines[start].lstrip().startswith("@")
         while line < stop:
-            if self._is_sibling(line, start):
+            if self._is_sibling(line, start, indent):
                 if not decorating:
                     break
                 decorating = self.lines[line].lstrip().startswith("@")
             line = self._end_of_logical_line(line, stop)
         return line
 
-    def _end_by_indentation(self, start: int, stop: int) -> int:
+    def _end_by_indentation(self, start: int, stop: int, indent: str) -> int:
         """Where the statement ends if they are not."""
         decorating = self.lines[start].lstrip().startswith("@")
         for line in range(start + 1, stop):
-            if self._is_sibling(line, start) and not self.lines[line - 1].endswith("\\"):
+            if self._is_sibling(line, start, indent) and not self.lines[line - 1].endswith("\\"):
                 if not decorating:
                     return line
                 decorating = self.lines[line].lstrip().startswith("@")
         return stop
 
-    def _is_sibling(self, line: int, start: int) -> bool:
-        width, own = (len(_indentation(self.lines[n]).expandtabs()) for n in (line, start))
-        return width <= own and bool(OPENS_STATEMENT.match(self.lines[line]))
+    def _is_sibling(self, line: int, start: int, indent: str) -> bool:
+        text = self.lines[line]
+        widest = max(_width(indent), _width(self.lines[start]) if DEFINITION.match(text) else 0)
+        return _width(text) <= widest and bool(OPENS_STATEMENT.match(text))
 
     def _end_of_logical_line(self, start: int, stop: int) -> int:
         quote, depth = "", 0
@@ -193,6 +197,10 @@ class Repair:
                 if not quote and depth <= 0:
                     return line + 1
         return stop
+
+
+def _width(line: str) -> int:
+    return len(_indentation(line).expandtabs())
 
 
 def _indentation(line: str) -> str:

@@ -73,7 +73,7 @@ class Roles:
             if isinstance(step.node, ast.Expr) and calls & SHOWS:
                 return Role.SCRIPT
         is_loop = isinstance(step.node, ast.For | ast.While)
-        if step.in_main_block or is_loop or calls & self.suspect:
+        if step.in_demo or is_loop or calls & self.suspect:
             return Role.LAST_RESORT
         return Role.DEFINES
 

@@ -33,14 +33,17 @@ class Source:
 
 @dataclass(eq=False, slots=True)
 class Step:
-    """A statement. An `if`, `try` or `with` is a step for its header, with steps as `children`."""
+    """A statement. An `if`, `try` or `with` is a step for its header, with steps as `children`.
+
+    `in_demo` holds under `if __name__ == "__main__"` and in a starter notebook's experiments.
+    """
 
     node: ast.stmt
     own_nodes: list[ast.AST]
     source: Source
     names: Names
     parent: "Step | None"
-    in_main_block: bool
+    in_demo: bool
     children: list["Step"] = field(default_factory=list)
 
     @property
@@ -78,7 +81,7 @@ def steps_of(source: Source, package: str) -> list[Step]:
         source.faults.append(syntax_fault(text) or Fault(1, "invalid syntax"))
         return []
     single = [each for node in nodes for each in _single_imports(node, package)]
-    return [_step(node, source, None, in_main_block=False) for node in single]
+    return [_step(node, source, None, in_demo=False) for node in single]
 
 
 def imported_module(node: Import, package: str) -> str:
@@ -105,11 +108,15 @@ def _single_imports(node: ast.stmt, package: str) -> Iterator[ast.stmt]:
             yield single
 
 
-def _step(node: ast.stmt, source: Source, parent: Step | None, in_main_block: bool) -> Step:
+def _step(node: ast.stmt, source: Source, parent: Step | None, in_demo: bool) -> Step:
     header: list[ast.AST]
+    guarded = 0
     match node:
         case ast.If():
             header, inner = [node.test], node.body + node.orelse
+            guarded = len(node.body) * _is_main_test(node.test)
+        case ast.With() if _is_experiment(node):
+            header, inner, guarded = [], node.body, len(node.body)
         case ast.With():
             header, inner = [*node.items], node.body
         case ast.Try():
@@ -119,11 +126,9 @@ def _step(node: ast.stmt, source: Source, parent: Step | None, in_main_block: bo
         case _:
             header, inner = [node], []
     names = loop_names(node) if isinstance(node, ast.For | ast.While) else names_in(header)
-    step = Step(node, header, source, names, parent, in_main_block)
-    guarded = len(node.body) if isinstance(node, ast.If) and _is_main_test(node.test) else 0
+    step = Step(node, header, source, names, parent, in_demo)
     step.children = [
-        _step(child, source, step, in_main_block or index < guarded)
-        for index, child in enumerate(inner)
+        _step(child, source, step, in_demo or index < guarded) for index, child in enumerate(inner)
     ]
     return step
 
@@ -133,6 +138,13 @@ def _is_main_test(test: ast.expr) -> bool:
     return {"__name__", "__main__"} <= words and not any(
         isinstance(node, ast.NotEq | ast.Not) for node in ast.walk(test)
     )
+
+
+def _is_experiment(node: ast.With) -> bool:
+    match node.items:
+        case [ast.withitem(ast.Call(ast.Attribute(ast.Name("homework"), "experiment")), None)]:
+            return True
+    return False
 
 
 def statement_of(step: Step, kept: set[Step]) -> Statement:
@@ -151,10 +163,11 @@ def statement_of(step: Step, kept: set[Step]) -> Statement:
 
 
 def _blanks(step: Step, kept: set[Step]) -> Iterator[tuple[tuple[int, int], tuple[int, int], str]]:
-    is_main_block = step.children and step.children[0].in_main_block and not step.in_main_block
-    if isinstance(step.node, ast.If) and is_main_block:
-        runs = any(child.in_main_block and child in kept for child in step.children)
+    if isinstance(step.node, ast.If) and _is_main_test(step.node.test):
+        runs = any(child in kept for child in step.children[: len(step.node.body)])
         yield _start(step.node.test), _end(step.node.test), f"({runs}{{}})"
+    if isinstance(step.node, ast.With) and _is_experiment(step.node):
+        yield _start(step.node), _end(step.node.items[0].context_expr), "if (True{})"
     for child in step.children:
         if child in kept:
             yield from _blanks(child, kept)

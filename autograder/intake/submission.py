@@ -48,10 +48,13 @@ def read_submission(path: Path, assignment: Assignment) -> Submission:
 def _read(listing: Listing, assignment: Assignment) -> Submission:
     search = Search(listing.files, assignment)
     candidates = search.candidates()
-    problems = bounded(search.problems + sorted(listing.problems), MAX_LISTED)
     if not candidates:
-        raise Unreadable(_nothing_found(search, problems, assignment))
+        raise Unreadable(_nothing_found(search, listing, assignment))
     chosen = search.choose(candidates)
+    problems = search.lost_answers()
+    if problems and not chosen.worked:
+        raise Unreadable(" ".join([*bounded(problems, MAX_LISTED), "The rest is the starter."]))
+    problems = bounded(problems + search.library.problems + sorted(listing.problems), MAX_LISTED)
     weights, weights_notes = _weights(listing.files, assignment.manifest.accepts_weights)
     notes = [
         *_choice_notes(chosen, candidates, search),
@@ -68,12 +71,12 @@ def _read(listing: Listing, assignment: Assignment) -> Submission:
     return Submission(upload, chosen.linked.program(), weights)
 
 
-def _nothing_found(search: Search, problems: list[str], assignment: Assignment) -> str:
-    reasons = problems.copy()
+def _nothing_found(search: Search, listing: Listing, assignment: Assignment) -> str:
+    reasons = bounded([*search.unreadable.values(), *sorted(listing.problems)], MAX_LISTED)
     if search.foreign:
         reasons.append(
-            f"Nothing in {few(search.foreign)} defines what {assignment.name} asks for "
-            f"({few(search.definitions)}). Is it another assignment's work?"
+            f"The functions of {assignment.name} ({few(search.definitions)}) are not in "
+            f"{few(search.foreign)}. Is that another assignment's work?"
         )
     if not reasons:
         paths = [file.path for file in search.files]
