@@ -6,10 +6,10 @@ from pathlib import Path
 
 from autograder.cli import options
 from autograder.course.assignment import load_assignment
+from autograder.course.selection import Selection
 from autograder.errors import CourseError, GraderError
 from autograder.files import write_atomically
 from autograder.grading.client import Grader
-from autograder.grading.jobs import Selection
 from autograder.grading.metadata import read_metadata
 from autograder.grading.policy import apply_policy
 from autograder.progress import status_line

@@ -15,9 +15,9 @@ from pathlib import Path
 from autograder.cli import options
 from autograder.course.assignment import load_assignment
 from autograder.course.bundle import bundle_files
+from autograder.course.selection import Selection
 from autograder.errors import CourseError, GraderError
 from autograder.files import write_atomically
-from autograder.grading.jobs import Selection
 from autograder.progress import status_line
 from autograder.regrade.export import open_export
 from autograder.regrade.gradebook import Grade, grades_csv

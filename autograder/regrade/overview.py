@@ -6,7 +6,7 @@ from collections import Counter
 from msgspec import Struct
 
 from autograder.course.manifest import Manifest, Part
-from autograder.grading.jobs import Selection
+from autograder.course.selection import Selection
 from autograder.regrade.gradebook import Grade
 from autograder.results.html import render_page
 from autograder.results.model import Outcome

@@ -4,16 +4,17 @@ import shutil
 import tempfile
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from queue import Empty, SimpleQueue
 
 from autograder.course.assignment import load_assignment
+from autograder.course.selection import Selection
 from autograder.errors import CourseError
 from autograder.grading.client import Grader
-from autograder.grading.jobs import Selection
+from autograder.grading.jobs import Device
 from autograder.regrade.export import Files
 from autograder.results.model import Report
 
@@ -26,7 +27,7 @@ class Job:
     course: Path
     bundle: dict[str, bytes]
     selection: Selection
-    device: str
+    device: Device
     require_isolation: bool
     secrets: tuple[Path, ...]
 
@@ -65,7 +66,9 @@ class Pool:
 
     def close(self) -> None:
         for grader in self._graders:
-            grader.close()
+            # A thread that is grading sees its judge end, and may close it at the same time.
+            with suppress(OSError):
+                grader.close()
         shutil.rmtree(self._folder, ignore_errors=True)
 
     @contextmanager

@@ -35,7 +35,8 @@ def digest(section: Section) -> Digest:
         for paragraphs, rows in alike.items()
     ]
     verdicts = {row.verdict for row in section.rows}
-    if len(verdicts) == 1 and len(alike) == 1 and failed[0].outcome != "wrong":
+    all_alike = len(verdicts) == len(alike) == 1 and failed[0].outcome != "wrong"
+    if all_alike and not all(row.held_back for row in failed):
         # A stub or an error stops every check alike, so their titles would add nothing.
         groups[1].rows = []
     _say_once(groups)

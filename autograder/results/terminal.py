@@ -102,7 +102,7 @@ def _part(part: Digest) -> list[str]:
         for paragraph in group.paragraphs:
             lines += _paragraph(paragraph)
         lines += _prose([f"[picture: {figure.title}]" for figure in group.figures], 4)
-    return [*lines, ""] if any(group.rows for group in part.groups) else lines
+    return [*lines, ""] if len(lines) > 2 else lines
 
 
 def _paragraph(paragraph: Paragraph) -> list[str]:

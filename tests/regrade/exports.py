@@ -1,7 +1,9 @@
-"""Synthetic exports, laid out as Gradescope's are."""
+"""Synthetic exports, laid out as Gradescope's are, and ways to regrade them."""
 
+import csv
 import json
 import shutil
+import time
 
 FOLDER = "assignment_7_export"
 
@@ -45,3 +47,21 @@ def write_export(parent, records, files):
 
 def zipped(folder):
     return folder.parent / shutil.make_archive(str(folder), "zip", folder.parent, folder.name)
+
+
+def regrade_command(course, export, out):
+    places = [export, "--out", out, "--course", course]
+    return ["regrade", "toy", *map(str, places), "--skip-training"]
+
+
+def gradebook(out):
+    with (out / "grades.csv").open(encoding="utf-8-sig", newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def wait_until(condition, *processes):
+    deadline = time.monotonic() + 300
+    while not condition():
+        assert time.monotonic() < deadline
+        assert all(process.poll() is None for process in processes)
+        time.sleep(0.02)
