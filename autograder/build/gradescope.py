@@ -21,6 +21,7 @@ from autograder.grading.release import (
 )
 from autograder.results.gradescope import results_json
 from autograder.results.model import Check
+from autograder.results.text import counted
 
 TORCH_INDEX = "https://download.pytorch.org/whl/cpu"
 VENV = "/opt/tensor-autograder"
@@ -83,8 +84,8 @@ def settings(manifest: Manifest, stage: Stage) -> dict[str, str]:
     memory = next((size for size in CONTAINERS if size >= needed), max(CONTAINERS))
     policy = manifest.policy
     slip_days = policy.milestone_slip_days if stage == "milestone" else policy.final_slip_days
-    lateness = {"day(s)": slip_days, "minute(s)": policy.grace_minutes}
-    late = " and ".join(f"{count:g} {unit}" for unit, count in lateness.items() if count)
+    lateness = {"day": slip_days, "minute": policy.grace_minutes}
+    late = " and ".join(counted(count, unit) for unit, count in lateness.items() if count)
     chosen = {
         "Autograder points": f"{sum(part.points for part in manifest.parts_of(stage)):g}",
         "Base image": "Ubuntu 22.04",

@@ -113,5 +113,5 @@ def test_the_settings_follow_the_manifest(toy):
     chosen = settings(replace(toy.manifest, limits=limits, policy=policy), "final")
     assert chosen["Container"] == "1 CPU, 1.5 GB"
     assert chosen["Timeout"] == "20 minutes"
-    assert chosen["Late due date"] == "2 day(s) and 15 minute(s) after the due date"
+    assert chosen["Late due date"] == "2 days and 15 minutes after the due date"
     assert settings(toy.manifest, "milestone")["Late due date"] == "none"
