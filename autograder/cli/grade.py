@@ -45,7 +45,7 @@ def run(arguments: argparse.Namespace) -> int:
     inputs = [path for path in (arguments.submission, arguments.metadata) if path]
     _check_paths(inputs, outputs)
     metadata = read_metadata(arguments.metadata) if arguments.metadata else None
-    secrets = [path.resolve() for path in (arguments.metadata, *outputs) if path and path.is_file()]
+    secrets = [path for path in (arguments.metadata, *outputs) if path]
     selection = Selection(arguments.stage, tuple(arguments.parts), arguments.skip_training)
     with (
         status_line(f"Grading {arguments.submission.name}") as progress,

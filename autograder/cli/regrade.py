@@ -66,7 +66,7 @@ def run(arguments: argparse.Namespace) -> int:
             selection,
             arguments.device,
             not arguments.allow_unconfined,
-            (export.resolve(), out.resolve()),
+            (export.resolve(), out.resolve(), assignment.hidden_folder, assignment.solution_folder),
         )
         regrade = Regrade(job, assignment.manifest.policy, out, lambda: _runner(job, arguments))
         grades = regrade.run(entries, progress)
@@ -101,14 +101,13 @@ def _locked(out: Path) -> Iterator[None]:
         lock = (out / ".store" / "lock").open("w")
     except OSError as error:
         raise CourseError(f"cannot write to {out}: {error.strerror}") from error
-    # Some clusters' file systems have no locks, and there a run goes on without one.
     with lock:
         try:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError as error:
             raise CourseError(f"another regrade is writing to {out}") from error
         except OSError:
-            pass
+            pass  # Some clusters' file systems have no locks.
         yield
 
 

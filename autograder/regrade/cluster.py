@@ -1,12 +1,13 @@
 """Grades on a Dask cluster, whose workers need share no file with the client."""
 
 import asyncio
+import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from typing import Any
 
-from distributed import Client, WorkerPlugin, get_worker
+import distributed
 
 from autograder.errors import CourseError, GraderError
 from autograder.regrade.export import Files
@@ -17,7 +18,7 @@ from autograder.results.model import Report
 CONNECT_SECONDS = 10
 
 
-class Judges(WorkerPlugin):
+class Judges(distributed.WorkerPlugin):
     """The scheduler hands this to each worker, one that joins late too, so the bundle goes once."""
 
     def __init__(self, job: Job) -> None:
@@ -34,7 +35,7 @@ class Judges(WorkerPlugin):
 
 
 def _grade(plugin: str, name: str, files: Files) -> Report:
-    worker = get_worker()
+    worker = distributed.get_worker()
     judges = worker.plugins[plugin]
     assert isinstance(judges, Judges)
     if judges.pool is None:
@@ -51,14 +52,17 @@ def cluster_runner(job: Job, address: str, run_id: str) -> Iterator[Runner]:
     plugin = f"autograder-{run_id}"
     with ExitStack() as stack:
         try:
-            client = stack.enter_context(Client(address, timeout=CONNECT_SECONDS))
+            client = distributed.Client(address, timeout=CONNECT_SECONDS)  # type: ignore[no-untyped-call]
         except (OSError, ValueError) as error:
             raise CourseError(f"cannot reach a Dask scheduler at {address}: {error}") from error
+        stack.enter_context(client)
         stack.callback(_dismiss, client, plugin)
         try:
             client.register_plugin(Judges(job), name=plugin)
         except ImportError as error:
             raise CourseError(f"install tensor-autograder on every worker: {error}") from error
+        if not client.nthreads():
+            print(f"Waiting for workers to join {address}.", file=sys.stderr)
 
         def slots() -> int:
             if client.status != "running":
@@ -69,7 +73,7 @@ def cluster_runner(job: Job, address: str, run_id: str) -> Iterator[Runner]:
         yield Runner(partial(client.get_executor(pure=False).submit, _grade, plugin), slots)
 
 
-def _dismiss(client: Client, plugin: str) -> None:
+def _dismiss(client: Any, plugin: str) -> None:
     # The scheduler may be gone, and its own error has been reported.
     with suppress(Exception):
         if client.status == "running":

@@ -104,7 +104,7 @@ def _walk(path: Path, name: str) -> Iterator[Member]:
     elif stat.S_ISLNK(status.st_mode):
         yield Member(name, 0, None)
     elif stat.S_ISREG(status.st_mode):
-        yield Member(name, status.st_size, partial(path.open, "rb"))
+        yield Member(name, status.st_size, lambda: path.open("rb"))
 
 
 def _zip_entries(path: Path, archive: zipfile.ZipFile) -> list[Entry]:

@@ -21,13 +21,19 @@ COLUMNS = (
 RATE_LIMITED = "These files came over the rate limit: the exported score is an earlier upload's."
 
 
+class Diagnosis(Struct, frozen=True):
+    id: str
+    behaviour: str
+    section: str | None
+
+
 class PartGrade(Struct, frozen=True):
-    """`outcome` is that of the first check that failed. `mistakes` maps ids to behaviours."""
+    """`outcome` is that of the first check that failed."""
 
     score: float
     points: float
     outcome: Outcome
-    mistakes: dict[str, str]
+    mistakes: tuple[Diagnosis, ...]
 
 
 class Grade(Struct, frozen=True):
@@ -72,11 +78,12 @@ def grade_of(submission: str, exported: Exported, report: Report, policy: Policy
 
 def _part_grade(report: Report, part: str) -> PartGrade:
     results = [result for result in report.results if result.check.part == part]
+    named = (Diagnosis(r.mistake, r.behaviour, r.section) for r in results if r.mistake)
     return PartGrade(
         round(sum(result.score for result in results), 4),
         round(sum(result.check.points for result in results), 4),
         next((result.outcome for result in results if result.outcome != "passed"), "passed"),
-        {result.mistake: result.behaviour for result in results if result.mistake},
+        tuple(dict.fromkeys(named)),
     )
 
 

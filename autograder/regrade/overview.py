@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from autograder.course.manifest import Manifest, Part
 from autograder.course.selection import Selection
-from autograder.regrade.gradebook import Grade
+from autograder.regrade.gradebook import Diagnosis, Grade
 from autograder.results.html import render_page
 from autograder.results.model import Outcome
 from autograder.results.view import VERDICTS
@@ -32,9 +32,8 @@ class PartSummary(Struct):
 
 
 class CommonMistake(Struct):
-    id: str
+    diagnosis: Diagnosis
     part: Part
-    behaviour: str
     grades: list[Grade]
 
 
@@ -84,7 +83,6 @@ def _common_mistakes(parts: list[Part], graded: list[Grade]) -> list[CommonMista
     found: dict[str, CommonMistake] = {}
     for part in parts:
         for grade in graded:
-            for name, behaviour in grade.parts[part.id].mistakes.items():
-                found.setdefault(name, CommonMistake(name, part, behaviour, []))
-                found[name].grades.append(grade)
+            for named in grade.parts[part.id].mistakes:
+                found.setdefault(named.id, CommonMistake(named, part, [])).grades.append(grade)
     return sorted(found.values(), key=lambda mistake: -len(mistake.grades))

@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from queue import Empty, SimpleQueue
 
@@ -21,7 +20,10 @@ from autograder.results.model import Report
 
 @dataclass(frozen=True)
 class Job:
-    """`bundle` is a copy of the course, so an edit during the run cannot mix two suites."""
+    """`bundle` is a copy of the course, so an edit during the run cannot mix two suites.
+
+    `course` and `secrets` are the client's paths, which a cluster's worker may or may not see.
+    """
 
     assignment: str
     course: Path
@@ -77,13 +79,11 @@ class Pool:
             grader = self._idle.get_nowait()
         except Empty:
             job = self._job
-            # On a cluster, the client's paths exist only where the file system is shared.
-            secrets = [path for path in (job.course, *job.secrets) if path.exists()]
             grader = Grader(
                 self._assignment,
                 device=job.device,
                 require_isolation=job.require_isolation,
-                secrets=[self._folder, *secrets],
+                secrets=[self._folder, *job.secrets],
             )
             self._graders.append(grader)
         try:
@@ -96,7 +96,7 @@ class Pool:
 def local_runner(job: Job, jobs: int) -> Iterator[Runner]:
     # The pool closes first, so that Ctrl-C does not wait for the submissions being graded.
     with ThreadPoolExecutor(jobs) as threads, closing(Pool(job)) as pool:
-        yield Runner(partial(threads.submit, pool.grade), lambda: jobs)
+        yield Runner(lambda name, files: threads.submit(pool.grade, name, files), lambda: jobs)
 
 
 def _unpack(files: Mapping[str, bytes | None], folder: Path) -> None:

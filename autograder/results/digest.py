@@ -5,7 +5,7 @@ from msgspec import Struct
 from autograder.results.model import Figure
 from autograder.results.view import Paragraph, Row, Section
 
-SAME_MISTAKE = Paragraph("diagnosis", "The same mistake as above.")
+SAME_MISTAKE = Paragraph("note", "The same mistake as above.")
 
 
 class Group(Struct):
@@ -14,6 +14,7 @@ class Group(Struct):
     rows: list[Row]
     paragraphs: list[Paragraph]
     figures: list[Figure]
+    failed: bool = True
 
 
 class Digest(Struct):
@@ -30,7 +31,7 @@ def digest(section: Section) -> Digest:
     alike: dict[tuple[Paragraph, ...], list[Row]] = {}
     for row in failed:
         alike.setdefault(row.paragraphs, []).append(row)
-    groups = [Group([], remarks, figures)] + [
+    groups = [Group([], remarks, figures, failed=False)] + [
         Group(rows, list(paragraphs), [figure for row in rows for figure in row.figures])
         for paragraphs, rows in alike.items()
     ]

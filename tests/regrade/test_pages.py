@@ -104,7 +104,8 @@ def test_a_class_with_nothing_graded_still_gets_its_page(show):
 def test_a_submissions_page_shows_its_pictures_and_keeps_its_text_as_text(show):
     failed = held_back("wrong", symptom=MARKUP, printed=MARKUP, figures=[Figure(MARKUP, PNG)])
     page = show(render_html(report(result(), failed, upload=Upload(MARKUP))))
-    assert page.locator(".symptom, pre, figcaption").all_inner_texts() == [MARKUP] * 3
+    assert page.locator(".symptom, pre").all_inner_texts() == [MARKUP] * 2
+    assert page.locator("img").get_attribute("alt") == MARKUP
     assert page.locator("img").evaluate("image => image.naturalWidth") == 1
     assert page.locator(".badge").inner_text() == "held back"
     assert page.locator("dd").all_inner_texts() == ["2 / 2", "2 / 4"]
