@@ -150,6 +150,11 @@ def python(folder, *arguments):
     return done.returncode, done.stdout
 
 
+def verdicts(summary):
+    """What pytest's output, from its heading "Your parts" on, says of each part."""
+    return dict(line.split(maxsplit=1) for line in summary.partition("\n\n")[0].splitlines()[1:])
+
+
 def run_notebook(notebook, folder, allow_errors=False):
     """Runs every cell in a real kernel, and returns what each code cell showed, by its id."""
     resources = {"metadata": {"path": str(folder)}}

@@ -2,15 +2,14 @@
 
 import pytest
 
-from tests.build.student.plain import SOLUTION, edit, python
+from tests.build.student.plain import SOLUTION, edit, python, verdicts
 
 NOT_FULL_MARKS = "not full marks"
 
 
 def run(starter, *arguments):
     status, output = python(starter, "-m", "pytest", *arguments)
-    summary = output.partition("Your parts")[2].partition("\n\n")[0].splitlines()[1:]
-    return status, dict(line.split(maxsplit=1) for line in summary), output
+    return status, verdicts(output.partition("Your parts")[2]), output
 
 
 def answer(starter, name, code):

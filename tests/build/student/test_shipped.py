@@ -12,10 +12,10 @@ from autograder.build.starter import starter_files
 from autograder.cli.main import main
 from autograder.course.assignment import assignment_names, load_assignment
 from autograder.course.datasets import public_files
+from autograder.course.selection import Selection
 from autograder.course.variants import alternative_paths
 from autograder.grading.client import Grader
-from autograder.grading.jobs import Selection
-from tests.build.student.plain import python, run_notebook, write_files
+from tests.build.student.plain import python, run_notebook, verdicts, write_files
 
 COURSE = Path(__file__).parents[3]
 
@@ -60,10 +60,10 @@ def test_right_answers_pass_the_public_tests_and_the_starter_is_not_started(assi
     modules = [*right, tmp_path / "untouched.py"]
     _, output = python(folder, "-c", ON_EACH_MODULE, f"{assignment.name}.py", *modules)
     assert json.loads(output.splitlines()[-1]) == [0] * len(right) + [1], output
-    summary = output.rpartition("Your parts")[2].partition("\n\n")[0].splitlines()[1:]
-    verdicts = dict(line.split(maxsplit=1) for line in summary)
-    assert {verdicts[part] for part in parts_to_write(assignment)} == {"not started"}
-    assert "passes 1 of 1" not in output, "a part has no public test of its own"
+    first, *_, last = (verdicts(run) for run in output.split("Your parts")[1:])
+    for part in parts_to_write(assignment):
+        assert last[part] == "not started"
+        assert first[part] != "passes 1 of 1 tests", f"{part} has no public test of its own"
 
 
 def test_the_untouched_notebook_runs_to_its_end(assignment, tmp_path):

@@ -1,0 +1,9 @@
+"""`python pack.py` shows what is still a stub and writes seq2seq-submission.zip."""
+
+import sys
+
+from homework.assignment import ROOT
+from homework.packing import pack_first_started, saved_module, saved_notebook
+
+if __name__ == "__main__":
+    sys.exit(0 if pack_first_started(saved_module() + saved_notebook(), ROOT) else 1)

@@ -1,0 +1,16 @@
+import pytest
+from homework.assignment import PARTS
+
+CASES = [
+    pytest.param(part, id=part.id, marks=pytest.mark.part(part.id))
+    for part in PARTS.values()
+    if part.definitions
+]
+
+
+@pytest.mark.parametrize("part", CASES)
+def test_no_stub_is_left(part, unwritten_answers):
+    """No stub is left."""
+    for name in part.definitions:
+        if name in unwritten_answers:
+            raise NotImplementedError(name)
