@@ -1,5 +1,6 @@
 """A handout as one HTML page that needs no network: MathML, and figures as data URIs."""
 
+import re
 from collections.abc import Sequence
 from typing import Any
 from urllib.parse import unquote
@@ -45,6 +46,10 @@ def handout_page(assignment: Assignment, handout: Handout, figures: dict[str, by
     rules.update(image=image, fence=fence, heading_open=heading)
     rules.update(math_inline=math, math_inline_double=math, math_block=math)
     body = parser.render(handout.markdown)
+    # A browser would let the full stop after a formula start the next line.
+    body = re.sub(
+        r"<math(?:(?!</math>).)*</math>[.,;:)]", r'<span class="whole">\g<0></span>', body
+    )
     title = assignment.manifest.title
     return render_template("handout.html.j2", assignment, title=title, body=body, sections=sections)
 

@@ -133,6 +133,8 @@ def _pieces(module: str) -> list[Piece]:
     pieces, start = [], 0
     for node in ast.parse(module).body:
         end = node.end_lineno or node.lineno
+        while end < len(lines) and re.match(r"\s+#", lines[end]):  # comments that end its body
+            end += 1
         name = node.name if isinstance(node, ast.FunctionDef | ast.ClassDef) else None
         if end > start:  # else it shares its line with the statement before it
             pieces.append(Piece(name, "\n".join(lines[start:end])))

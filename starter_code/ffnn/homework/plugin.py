@@ -152,5 +152,7 @@ def _place_of(namespace: dict[str, Any]) -> str | None:
     """How to name a frame's file, or None if the code is not the student's."""
     if "get_ipython" in namespace and namespace["__name__"] == "__main__":
         return "cell "
-    path = Path(namespace.get("__file__") or "")
+    if not namespace.get("__file__"):
+        return None
+    path = Path(namespace["__file__"]).resolve()
     return f"{path.name}, " if path.parent == ROOT and path.stem != f"{NAME}_kit" else None

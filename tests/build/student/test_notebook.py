@@ -41,6 +41,8 @@ SESSION = {
     "own-mistake": "with homework.experiment():\n    print(misspelt)",
     "own-stub": "with homework.experiment():\n    raise NotImplementedError('for Long')",
     "pack-again": "homework.pack()",
+    "shadowed": "import shutil\nshutil.copy('plain-submission.zip', 'first.zip')\ndouble = 4.0",
+    "pack-shadowed": "homework.pack()",
 }
 
 
@@ -50,12 +52,12 @@ def notebook_of(files):
 
 @pytest.fixture(scope="module")
 def session(plain_files, tmp_path_factory):
-    """Runs the untouched notebook and then SESSION. Returns the outputs and the packed files."""
+    """Runs the untouched notebook and then SESSION. Returns the outputs and the folder."""
     folder = write_files(tmp_path_factory.mktemp("session"), plain_files)
     notebook = notebook_of(plain_files)
     notebook.cells += [code_cell(cell_id, source) for cell_id, source in SESSION.items()]
     shown = run_notebook(notebook, folder, allow_errors=True)
-    return shown, unzip(folder / "plain-submission.zip")
+    return shown, folder
 
 
 def test_cells_follow_the_handout_and_have_fixed_ids(plain_files):
@@ -70,6 +72,12 @@ def test_cells_follow_the_handout_and_have_fixed_ids(plain_files):
     assert "def whole" in code["given-1"] and "def half" in code["answer-add-1"]
     assert "cell above that defines `Tally`" in notebook.cells[-4].source
     assert "kit" not in code["setup-1"]
+
+
+def test_a_comment_that_ends_a_function_stays_in_its_cell(course):
+    edit(course / "solutions/plain/plain.py", "# END SOLUTION\n", "# END SOLUTION\n    # Hint.\n")
+    cells = notebook_of(starter_files(load_assignment(course, "plain"))).cells
+    assert [cell.id for cell in cells if "# Hint." in cell.source] == ["answer-double-1"]
 
 
 def test_given_code_comes_before_a_runnable_cell_that_uses_it(course):
@@ -101,19 +109,23 @@ def test_an_experiment_hides_no_real_error(session):
 
 
 def test_the_packed_module_behaves_as_the_kernel_does(session):
-    shown, files = session
+    shown, folder = session
     assert "passes 2 of 2" in shown["check-heir"] and "3 of 3 answers" in shown["pack-again"]
     module = {}
-    exec(files["plain.py"], module)
+    exec(unzip(folder / "first.zip")["plain.py"], module)
     tally = module["Tally"]()
     tally.add(5)
     assert (module["double"](4), tally.total, tally.half()) == (8, 10, 1)
 
 
 def test_the_packed_module_holds_no_old_version_or_scratch_work(session):
-    source = session[1]["plain.py"].decode()
+    source = unzip(session[1] / "first.zip")["plain.py"].decode()
     assert source.count("def double") == 1 and "# at last" in source
     assert "SCRATCH" not in source and "homework" not in source
+
+
+def test_a_variable_with_an_answers_name_does_not_push_the_answer_out(session):
+    assert b"# at last" in unzip(session[1] / "plain-submission.zip")["plain.py"]
 
 
 def test_on_colab_it_asks_for_the_zip_once_and_downloads_the_answers(plain_files, tmp_path):

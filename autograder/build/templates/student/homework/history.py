@@ -103,6 +103,7 @@ def _changed(statement: ast.stmt) -> Iterator[str]:
 def _needed(statements: list[Statement]) -> list[Statement]:
     """Walks back from the newest statement, so that an old version stays only if it was used."""
     imported = {name for each in statements if _imports(each.node) for name in each.binds}
+    defined = {each.node.name for each in statements if isinstance(each.node, DEFINING)}
     uses: dict[str, set[str]] = {}
     for statement in statements:
         for name in statement.binds | (statement.changes - imported):
@@ -112,8 +113,11 @@ def _needed(statements: list[Statement]) -> list[Statement]:
     for statement in reversed(statements):
         if live & (statement.binds | (statement.changes - imported)) or _is_star(statement.node):
             kept.append(statement)
-            if _replaces(statement.node):
+            if isinstance(statement.node, DEFINING):
                 live -= statement.binds
+            elif _replaces(statement.node):
+                # A stray `perplexity = 21.5` must not cost the function of that name.
+                live -= statement.binds - defined
             live |= _reachable(statement.reads_at_once, uses)
     future = {each.text: each for each in statements if each.text.startswith("from __future__")}
     return [*future.values(), *reversed(kept)]
@@ -141,4 +145,4 @@ def _replaces(node: ast.stmt) -> bool:
     """Whether the statement makes earlier values of its names irrelevant."""
     if isinstance(node, ast.Import):
         return all(alias.asname or "." not in alias.name for alias in node.names)
-    return isinstance(node, DEFINING | ast.Assign | ast.ImportFrom)
+    return isinstance(node, ast.Assign | ast.ImportFrom)
