@@ -39,14 +39,22 @@ class PublicTests:
                 )
         self.parts, self.load, self.read = parts, load, read
         self.results: dict[str, Result] = {}
+        self.unwritten: dict[str, str] | None = None
 
     @pytest.fixture
     def m(self) -> ModuleType:
-        return self.load()
+        module = self.load()
+        if self.unwritten is None:
+            self.unwritten = unwritten(self.read())
+        return module
 
     @pytest.fixture
-    def unwritten_answers(self, m: ModuleType) -> dict[str, str]:
-        return unwritten(self.read())
+    def unwritten_answers(self, m: ModuleType) -> dict[str, str] | None:
+        return self.unwritten
+
+    def is_untouched(self, part: str | None) -> bool:
+        names = PARTS[part].definitions if part in PARTS else []
+        return bool(names) and set(names) <= set(self.unwritten or ())
 
     def pytest_collection_modifyitems(self, config: pytest.Config, items: list[Any]) -> None:
         if self.parts:
@@ -65,7 +73,9 @@ class PublicTests:
         if report.failed and call.excinfo:
             error = call.excinfo.value
             failure = explain(error)
-            self.results[item.nodeid] = result._replace(failure=failure, stub=_unwritten(error))
+            # An untouched part is not wrong, even if its test tripped over an earlier answer.
+            stub = result.part if self.is_untouched(result.part) else _unwritten(error)
+            self.results[item.nodeid] = result._replace(failure=failure, stub=stub)
             if item.config.getoption("tbstyle") == "auto":
                 report.longrepr = f"{result.title}\n{textwrap.indent(failure, '  ')}"
         elif report.passed and call.when == "call":
@@ -103,10 +113,10 @@ class PublicTests:
         wrong = [result for result in results if result.failure and not result.stub]
         stubs = sorted({result.stub for result in results if result.stub})
         own = [stub for stub in stubs if stub in PARTS[part].definitions]
+        if self.is_untouched(part):
+            return NOT_STARTED, "yellow"
         if wrong:
             return f"wrong in {len(wrong)} of {len(results)} tests", "red"
-        if own and all(result.stub for result in results):
-            return NOT_STARTED, "yellow"
         if own:
             return f"unfinished: write {', '.join(own)}", "yellow"
         if stubs:
@@ -144,7 +154,7 @@ def explain(error: BaseException) -> str:
     ][-FRAMES_SHOWN:]
     if isinstance(error, AssertionError) and not lines and str(error):
         # After a test's own message, pytest's account of the expression is only noise.
-        return str(error).partition("\nassert ")[0]
+        return str(error).partition("\nassert ")[0].rstrip()
     return "\n".join([*lines, *traceback.format_exception_only(error)]).rstrip()
 
 

@@ -40,6 +40,18 @@ def test_wrong_is_told_from_not_started(starter):
     assert "Three, doubled.\n  Twice 3 is 6.\n" in output
 
 
+def test_an_untouched_part_is_not_blamed_for_an_earlier_answer(starter):
+    answer(starter, "double", "return x.twice")
+    edit(starter / "tests/test_plain.py", "tally.add(3)", "tally.add(m.double(3))")
+    assert run(starter, "--part", "add")[:2] == (1, {"add": "not started"})
+
+
+def test_a_part_with_one_of_two_answers_is_unfinished(starter):
+    edit(starter / "homework/plain.json", '"double"\n   ]', '"double", "Tally.half"]')
+    answer(starter, "double", "return 2 * x")
+    assert run(starter, "--part", "double")[:2] == (1, {"double": "unfinished: write Tally.half"})
+
+
 def test_a_part_that_calls_an_earlier_stub_waits_for_it(starter):
     answer(starter, "Tally.add", "self.total += double(x)")
     assert run(starter, "--part", "add")[:2] == (1, {"add": "waiting: it needs double"})
