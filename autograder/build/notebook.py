@@ -6,7 +6,7 @@ import textwrap
 from collections import Counter
 from collections.abc import Iterator
 from itertools import takewhile
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from urllib.parse import quote
 
 import nbformat
@@ -52,14 +52,14 @@ def notebook_text(assignment: Assignment, handout: Handout, module: str) -> str:
     for label, source in _cells(assignment, handout, module):
         # An id has at most 64 characters.
         seen[label[:56]] += 1
-        cell = {"id": f"{label[:56]}-{seen[label[:56]]}", "metadata": {}}
+        cell: dict[str, Any] = {"id": f"{label[:56]}-{seen[label[:56]]}", "metadata": {}}
         if label == TEXT:
             cells.append(cell | {"cell_type": "markdown", "source": _embed(source.strip(), uris)})
         else:
-            code = {"source": source.strip("\n"), "execution_count": None, "outputs": []}
-            cells.append(cell | {"cell_type": "code"} | code)
+            cell |= {"cell_type": "code", "execution_count": None, "outputs": []}
+            cells.append(cell | {"source": source.strip("\n")})
     notebook = {"nbformat": 4, "nbformat_minor": 5, "metadata": METADATA, "cells": cells}
-    return f"{nbformat.writes(nbformat.from_dict(notebook))}\n"
+    return f"{nbformat.writes(nbformat.from_dict(notebook))}\n"  # type: ignore[no-untyped-call]
 
 
 def _cells(assignment: Assignment, handout: Handout, module: str) -> list[Cell]:

@@ -31,6 +31,11 @@ def test_stubs_are_listed_and_the_module_is_packed_without_being_run(starter):
     assert "still a stub: Tally.add\n  still a stub: Tally.half\n" in output
 
 
+def test_a_stub_inside_a_given_loop_is_a_stub(starter):
+    edit(starter / "plain.py", STUB, f"for _ in range(2):\n        {STUB}\n    return x")
+    assert pack(starter)[0] is None
+
+
 def test_the_helpers_that_the_answers_import_are_packed(starter):
     own = {
         "plain.py": "import os, tools as t\n" + SOLUTION,

@@ -22,7 +22,7 @@ def unwritten(code: ast.Module) -> dict[str, str]:
         # A method may be inherited, and a star import may bring anything.
         if name.partition(".")[0] not in latest and "*" not in latest:
             states[name] = "not defined"
-        elif name in latest and _is_stub(latest[name]):
+        elif name in latest and _is_stub(latest[name], name):
             states[name] = "still a stub"
     return states
 
@@ -46,13 +46,14 @@ def _record(node: ast.AST, prefix: str, latest: dict[str, ast.AST]) -> None:
             _record(child, prefix, latest)
 
 
-def _is_stub(definition: ast.AST) -> bool:
+def _is_stub(definition: ast.AST, name: str) -> bool:
     """The starter's `raise`, left behind a `return`, does no harm."""
     if not isinstance(definition, ast.FunctionDef):
         return False
     for statement in definition.body:
         if any(isinstance(node, ast.Return) for node in ast.walk(statement)):
             return False
-        if ast.unparse(statement).startswith("raise NotImplementedError"):
+        code = ast.unparse(statement)
+        if code.startswith("raise NotImplementedError") or f"NotImplementedError({name!r})" in code:
             return True
     return False
