@@ -11,8 +11,6 @@ from autograder.course.selection import Selection
 from autograder.program import Program
 from autograder.results.model import Check, Isolation, Result
 
-__all__ = ["Selection"]
-
 Device = Literal["auto", "cpu", "cuda"]
 
 

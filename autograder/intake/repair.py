@@ -10,6 +10,7 @@ from autograder.intake.magics import LINE_MAGIC, without_line_magics
 
 DEFINITION = re.compile(r"[ \t]*(?:async +)?(def|class) +([^\W\d]\w*)")
 OPENS_STATEMENT = re.compile(r"[ \t]*(?!(?:else|elif|except|finally)\b)[^\s#)\]}]")
+BELONGS_IN_CLASS = re.compile(r"\s+def |\s*return\b|\s+self\.")
 LEXEME = re.compile(r"""\\.|\\$|\"\"\"|'''|["'#()\[\]{}]""")
 
 
@@ -62,7 +63,7 @@ class Repair:
                 end = self._end_by_indentation(start, stop, indent)
                 self._undo_magics(start, end, indent)
             if fault := self._fault(start, end, indent):
-                if unfinished is not None and self._is_rest_of_function(start, end):
+                if unfinished is not None and self._is_rest_of(unfinished, start, end, fault):
                     start = unfinished
                 elif self._ends_before(start, fault, indent):
                     end, fault = fault.line - 1, None
@@ -145,10 +146,16 @@ class Repair:
         last = next(line for line in reversed(self.lines[start:end]) if OPENS_STATEMENT.match(line))
         return header[1] == "class" or not re.search(r"\b(return|raise)\b", last)
 
-    def _is_rest_of_function(self, start: int, end: int) -> bool:
-        """A line of a function that has lost its indentation looks like the function's end."""
-        returns = any(re.match(r"\s*return\b", line) for line in self.lines[start:end])
-        return returns and not self._header(start, end)
+    def _is_rest_of(self, above: int, start: int, end: int, fault: Fault) -> bool:
+        """A line that has lost its indentation looks like the end of the definition above it."""
+        if self.lines[above].startswith("class"):
+            is_own = (header := self._header(start, end)) and "(self" not in self.lines[header[0]]
+            return not is_own and any(map(BELONGS_IN_CLASS.match, self.lines[start:end]))
+        if re.match(r"\s*(@|def|class)", self.lines[start]):
+            return False
+        if self.lines[start - 1].strip() and fault.message == "unexpected indent":
+            return True
+        return any(re.match(r"\s*return\b", line) for line in self.lines[start:end])
 
     def _end_by_tokens(self, start: int, stop: int, indent: str) -> int:
         """Where the statement ends if its brackets and strings are closed."""

@@ -135,4 +135,4 @@ def _is_telling(gap: Gap) -> bool:
     else:
         return False
     fractions = values[values.isfinite() & ((values - values.round()).abs() > 1e-3)]
-    return len(fractions.unique()) >= min(values.numel(), 2) > 0
+    return len(set(fractions.tolist())) >= min(values.numel(), 2) > 0

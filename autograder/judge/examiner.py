@@ -65,6 +65,8 @@ class Examiner:
             result = self._credit(check, attempt)
         elif isinstance(error, Failure):
             result = Result(check, error.outcome, symptom=error.symptom, staff_detail=error.error)
+            if isinstance(error.__cause__, AssertionError):  # in the scenario's own code
+                result.symptom = self._authors_message(error.__cause__)
         else:
             at_fault = isinstance(error, GraderError | pytest.skip.Exception)
             if at_fault or not self._passes_on_the_reference(check, sitting):

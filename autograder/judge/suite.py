@@ -110,4 +110,5 @@ class Suite:
         self._test_ran |= call.when == "call"
         stops_the_test = call.excinfo and call.when == "setup"
         outcome: Any = "failed" if stops_the_test else "passed"
+        assert call.when != "collect"
         return pytest.TestReport(item.nodeid, item.location, {}, outcome, None, call.when)

@@ -142,7 +142,7 @@ class RemoteStudent:
                 worker.send(request)
             return worker.receive()
         except Failure as failure:
-            # Time is shared, so it may run out in the stand-in while the student's loop is at fault.
+            # Time is shared, so a student's endless loop may use it up inside the stand-in.
             if worker is self._solution_worker and failure.outcome != "timed_out":
                 self._block()
             failure.symptom += self._explainer.where(worker.last_stack)

@@ -14,6 +14,8 @@ class CappedOutput(io.RawIOBase):
     otherwise go into sending text that nobody will see.
     """
 
+    name = "<stdout>"
+
     def __init__(self, characters: int) -> None:
         self._room = self._limit = 4 * characters
         self._tail = bytearray()
@@ -52,7 +54,7 @@ class _Text(io.TextIOWrapper):
 def take_over_console(characters: int) -> CappedOutput:
     output = CappedOutput(characters)
     sys.stdout = sys.stderr = _Text(
-        output,  # type: ignore[type-var]
+        output,
         encoding="utf-8",
         errors="replace",
         write_through=True,

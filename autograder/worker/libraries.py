@@ -25,7 +25,7 @@ class Libraries:
 
         # An editable install puts a checkout on the path, and with it solutions and their history.
         self.import_path = [entry for entry in sys.path if is_library(Path(entry).resolve())]
-        roots = {Path(path).resolve() for path in (*SYSTEM, *prefixes, *self.import_path)}
+        roots = prefixes | {Path(path).resolve() for path in (*SYSTEM, *self.import_path)}
         self.folders = [root for root in roots if root.is_dir()]
         self.files = [path for root in roots if root.exists() for path in _without(root, secrets)]
         self.doors: dict[str, int] = {}

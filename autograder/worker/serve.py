@@ -116,7 +116,7 @@ class Server:
             if frame.f_code.co_filename in self._student_files
         ]
         if isinstance(error, SyntaxError) and error.filename in self._student_files:
-            stack.append((error.filename, error.lineno or 0))
+            stack.append((str(error.filename), error.lineno or 0))
         builtin = next(kind for kind in type(error).__mro__ if kind.__module__ == "builtins")
         try:
             text = f"{type(error).__name__}: {str(error)[:LONGEST_MESSAGE]}".removesuffix(": ")

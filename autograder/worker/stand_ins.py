@@ -90,7 +90,7 @@ class StandIns:
                 kind = getattr(self._homes[home], name)
                 if issubclass(kind, nn.Module):
                     return _with_state(kind(*args, **kwargs), state).train(training)
-        _refuse(description)
+        raise CannotDelegate(description)
 
     def _vetted(self, function: Any) -> Any:
         own = (self._homes["module"].__name__, self._homes["kit"].__name__)
@@ -137,7 +137,7 @@ class _Parcel:
         for home, module in self._homes.items():
             if vars(module).get(name) is thing:
                 return home, name
-        _refuse(thing)
+        raise CannotDelegate(name)
 
 
 class _Linked(torch.autograd.Function):

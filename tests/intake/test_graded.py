@@ -22,7 +22,8 @@ def failed_parts(report):
 def test_a_messy_colab_notebook_in_a_zip_earns_full_marks(grader, toy, tmp_path):
     answers = toy.solution.replace("torch.tanh(h_prev", "random.squash(h_prev")
     cells = [
-        "!pip install torch\nfrom google.colab import drive\nimport absent, random\ndrive.mount('/x')",
+        "!pip install torch\nfrom google.colab import drive\nimport absent, random",
+        "drive.mount('/content/drive')",
         *(f"%%time\n{cell}" for cell in cells_of(answers)),
         SCRIPT,
     ]

@@ -60,6 +60,8 @@ def test_only_the_broken_function_is_lost(hand_in, broken, line, message):
         "\tdef forward(self):\n\t\treturn 1\n",
         "     def forward(self):\n        return 1\n",
         "  def forward(self):\n        return 1\n",
+        "def forward(self):\n        return 1\n",
+        "    def forward(self):\n        a = 1\nb = a\n        self.b = b\n",
         "    def forward(self):\n        a = 1\nb = a\n        return b\n",
         "    def forward(self):\n        a = 1\n    return a\n",
     ],

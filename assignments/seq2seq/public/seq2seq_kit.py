@@ -72,8 +72,13 @@ class Task:
         return losses
 
     @torch.no_grad()
-    def perplexity(self, model, loss_function, pairs):
-        return math.exp(self._loss(model, loss_function, pairs).item())
+    def report(self, model, loss_function, greedy_decode, pairs, samples=5):
+        """Prints the perplexity of these pairs, and the first few translations."""
+        print(f"perplexity: {self._loss(model, loss_function, pairs).exp():.2f}")
+        shown = pairs[:samples]
+        translations = self.translate(model, greedy_decode, [spanish for spanish, _ in shown])
+        for (spanish, english), translation in zip(shown, translations, strict=True):
+            print(f"\n{spanish}\n  model:     {translation}\n  reference: {english}")
 
     def _loss(self, model, loss_function, pairs):
         device = next(model.parameters()).device

@@ -1,0 +1,71 @@
+import json
+import shutil
+import textwrap
+
+import pytest
+
+from autograder.build.rehearsal import rehearse
+from autograder.cli.main import main
+from autograder.course.assignment import load_assignment
+from autograder.grading.client import Grader
+from tests.judge.answers import NUMERICAL, hand_in
+
+HEADER = """
+import functools, unittest
+import pytest, torch
+from gradescope_utils.autograder_utils.decorators import *
+from autograder.checks import *
+pytestmark = pytest.mark.part("step")
+"""
+
+
+@pytest.fixture(scope="session")
+def impatient(toy, tmp_path_factory):
+    """The toy assignment with a short wall limit, so that tests of sleepers end soon."""
+    course = shutil.copytree(toy.course, tmp_path_factory.mktemp("impatient") / "course")
+    manifest = course / "assignments/toy/assignment.toml"
+    manifest.write_text(manifest.read_text().replace("wall_seconds = 20", "wall_seconds = 2"))
+    return load_assignment(course, "toy")
+
+
+@pytest.fixture(scope="session")
+def strict_grader(impatient):
+    with Grader(impatient, device="cpu") as grader:
+        yield grader
+
+
+@pytest.fixture
+def grade(strict_grader, tmp_path):
+    def grade_upload(source, selection=NUMERICAL):
+        report = strict_grader.grade(hand_in(tmp_path / "upload", source), selection)
+        assert not report.has_grader_error, report
+        return report
+
+    return grade_upload
+
+
+@pytest.fixture(scope="session")
+def toy_zip(impatient):
+    assert main(["build", "--course", str(impatient.course)]) == 0
+    return impatient.course / "dist/toy-final.zip"
+
+
+@pytest.fixture
+def through_zip(toy_zip, tmp_path):
+    return lambda source: json.loads(rehearse(toy_zip, hand_in(tmp_path / "upload", source)).results)
+
+
+@pytest.fixture(scope="session")
+def with_suite(toy, tmp_path_factory):
+    """Makes the toy assignment with another hidden suite."""
+
+    def make(suite, manifest_top=""):
+        course = shutil.copytree(toy.course, tmp_path_factory.mktemp("suite") / "course")
+        folder = course / "assignments/toy"
+        if suite:
+            (folder / "hidden/test_toy.py").write_text(HEADER + textwrap.dedent(suite))
+        manifest = folder / "assignment.toml"
+        manifest.write_text(manifest_top + "\n" + manifest.read_text())
+        return load_assignment(course, "toy")
+
+    return make
