@@ -91,7 +91,7 @@ def _run(container: Container, options: list[str], timeout: int) -> tuple[str, i
             stderr=subprocess.STDOUT,
         )
     try:
-        status = run.wait(timeout)
+        run.wait(timeout)
     except psutil.TimeoutExpired as error:
         raise GraderError(f"{SCRIPT} ran past {timeout} s: Gradescope would score 0") from error
     finally:
@@ -99,4 +99,4 @@ def _run(container: Container, options: list[str], timeout: int) -> tuple[str, i
             for process in [*run.children(recursive=True), run]:
                 with suppress(psutil.NoSuchProcess):
                     process.kill()
-    return log.read_text(encoding="utf-8", errors="replace"), int(status)
+    return log.read_text(encoding="utf-8", errors="replace"), run.returncode

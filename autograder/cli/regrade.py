@@ -20,7 +20,7 @@ from autograder.errors import CourseError, GraderError
 from autograder.files import write_atomically
 from autograder.progress import status_line
 from autograder.regrade.export import open_export
-from autograder.regrade.gradebook import Grade, grades_csv
+from autograder.regrade.gradebook import Grade, grades_csv, undated
 from autograder.regrade.overview import render_overview
 from autograder.regrade.pool import Job, Runner, local_runner
 from autograder.regrade.run import Regrade
@@ -54,7 +54,7 @@ def run(arguments: argparse.Namespace) -> int:
     assignment = load_assignment(arguments.course, arguments.assignment)
     export, out = arguments.export, arguments.out
     if arguments.scheduler and importlib.util.find_spec("distributed") is None:
-        raise CourseError("--scheduler needs Dask: pip install 'tensor-autograder[dask]'")
+        raise CourseError("--scheduler needs Dask: pip install 'dask[distributed]'")
     if out.resolve() == export.resolve():
         raise CourseError("--out must not be the export itself")
     selection = Selection(arguments.stage, skip_training=arguments.skip_training)
@@ -121,6 +121,11 @@ def _summary(grades: list[Grade], reused: int) -> str:
         lines.append(
             f"Changed from the export: {counted(sum(bool(g.change) for g in grades), 'score')}. "
             "Slip days come from the exported results; points given by hand are not carried over."
+        )
+    if unknown := undated(grades):
+        lines.append(
+            f"Counted as on time, for want of slip days in the export: "
+            f"{counted(len(unknown), 'submission')}. See the `submitted` column."
         )
     if gaps := list(dict.fromkeys(gap for grade in grades for gap in grade.gaps)):
         lines.append(f"Not confined: student code could {', '.join(gaps)}.")

@@ -50,9 +50,10 @@ def _grade(plugin: str, name: str, files: Files) -> Report:
 def cluster_runner(job: Job, address: str, run_id: str) -> Iterator[Runner]:
     """A run that resumes has the same `run_id`, and so replaces the judges that were left."""
     plugin = f"autograder-{run_id}"
+    connect: Any = distributed.Client  # Its methods have no types.
     with ExitStack() as stack:
         try:
-            client = distributed.Client(address, timeout=CONNECT_SECONDS)  # type: ignore[no-untyped-call]
+            client = connect(address, timeout=CONNECT_SECONDS)
         except (OSError, ValueError) as error:
             raise CourseError(f"cannot reach a Dask scheduler at {address}: {error}") from error
         stack.enter_context(client)

@@ -6,9 +6,10 @@ import unicodedata
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from autograder.course.manifest import Policy
-from autograder.grading.policy import share_kept
+from autograder.grading.policy import charge_slip_days, share_kept
 from autograder.regrade.roster import Exported, Student
 from autograder.results.model import Outcome, Report
 from autograder.results.terminal import render_faults
@@ -16,9 +17,12 @@ from autograder.results.text import clipped, inert_line
 
 COLUMNS = (
     *("submission", "name", "sid", "email", "score", "max_score", "status"),
-    *("slip_days", "earned", "exported_score", "change", "note"),
+    *("submitted", "slip_days", "earned", "exported_score", "change", "note"),
 )
-RATE_LIMITED = "These files came over the rate limit: the exported score is an earlier upload's."
+RATE_LIMITED = (
+    "These files came over the rate limit, so the score is still an earlier upload's. "
+    "To regrade that one, make it the active submission and export again."
+)
 
 
 class Diagnosis(Struct, frozen=True):
@@ -54,6 +58,23 @@ class Grade(Struct, frozen=True):
     gaps: list[str]
 
 
+def with_policy(report: Report, exported: Exported, policy: Policy) -> Report:
+    """The export holds no deadlines, so what Gradescope's run found is taken over."""
+    if exported.rate_limited and exported.score is not None:
+        kept = round(exported.score - _skipped(report, exported, policy), 4)
+        days = exported.slip_days
+        return replace(report, adjusted_score=kept, slip_days=days, notices=[RATE_LIMITED])
+    if exported.slip_days is None:
+        return report
+    return charge_slip_days(report, policy, exported.slip_days)
+
+
+def _skipped(report: Report, exported: Exported, policy: Policy) -> float:
+    """What the training that this run left out added to the exported score."""
+    earned = exported.training_score if report.left_out else 0.0
+    return earned * share_kept(policy, report.stage, exported.slip_days or 0)
+
+
 def grade_of(submission: str, exported: Exported, report: Report, policy: Policy) -> Grade:
     gaps = report.isolation.gaps if report.isolation else []
     parts = {r.check.part: _part_grade(report, r.check.part) for r in report.results}
@@ -66,8 +87,7 @@ def grade_of(submission: str, exported: Exported, report: Report, policy: Policy
     change = None
     if exported.score is not None:
         # Training that was skipped is taken as unchanged, or everyone would seem to lose it.
-        skipped = exported.training_score if report.left_out else 0.0
-        skipped *= share_kept(policy, report.stage, exported.slip_days or 0)
+        skipped = _skipped(report, exported, policy)
         change = round(report.score + skipped - exported.score, 3) + 0.0
     note = report.upload.refusal or (RATE_LIMITED if exported.rate_limited else "")
     status: Literal["graded", "unreadable"] = "unreadable" if report.upload.refusal else "graded"
@@ -87,6 +107,11 @@ def _part_grade(report: Report, part: str) -> PartGrade:
     )
 
 
+def undated(grades: list[Grade]) -> list[Grade]:
+    """Those that count as on time only because their run on Gradescope left no slip days."""
+    return [g for g in grades if g.exported.submitted and g.exported.slip_days is None]
+
+
 def grades_csv(grades: list[Grade]) -> bytes:
     """A row for each member of a group, so that every student can be looked up by id."""
     parts = list(dict.fromkeys(part for grade in grades for part in grade.parts))
@@ -97,7 +122,8 @@ def grades_csv(grades: list[Grade]) -> bytes:
         for student in grade.exported.students or [Student()]:
             cells = [
                 *(grade.submission, student.name, student.sid, student.email),
-                *(grade.score, grade.max_score, grade.status, grade.exported.slip_days),
+                *(grade.score, grade.max_score, grade.status),
+                *(grade.exported.submitted, grade.exported.slip_days),
                 *(grade.earned, grade.exported.score, grade.change, grade.note),
                 *(grade.parts[part].score if part in grade.parts else None for part in parts),
             ]

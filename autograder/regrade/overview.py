@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from autograder.course.manifest import Manifest, Part
 from autograder.course.selection import Selection
-from autograder.regrade.gradebook import Diagnosis, Grade
+from autograder.regrade.gradebook import Diagnosis, Grade, undated
 from autograder.results.html import render_page
 from autograder.results.model import Outcome
 from autograder.results.view import VERDICTS
@@ -60,6 +60,7 @@ def render_overview(manifest: Manifest, selection: Selection, grades: list[Grade
         mistakes=_common_mistakes(parts, graded),
         faults=faults,
         changed=sorted((g for g in grades if g.change), key=lambda grade: grade.change or 0),
+        undated=undated(grades),
         gaps=list(dict.fromkeys(gap for grade in grades for gap in grade.gaps)),
         verdicts=VERDICTS,
     )

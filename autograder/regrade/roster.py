@@ -1,5 +1,6 @@
 """Reads the submission_metadata.yml of Gradescope's export."""
 
+import re
 from collections.abc import Iterable, Iterator
 from types import SimpleNamespace
 from typing import Any
@@ -28,10 +29,12 @@ class Exported(Struct, frozen=True):
     slip_days: int | None = None
     training_score: float = 0.0
     rate_limited: bool = False
+    submitted: str | None = None
 
 
 class _Record(Struct, rename=":{}".format):
     submitters: tuple[Student, ...] | None = None
+    created_at: str | dict[str, Any] | None = None
     score: Score | None = None
     results: StoredResults | None = None
 
@@ -82,10 +85,14 @@ def _exported(fields: Any, label: str) -> Exported:
         slip_days = msgspec.convert(results.extra("slip_days"), int | None, strict=False)
     except msgspec.ValidationError as error:
         raise CourseError(f"{label}: {str(error).replace('`$.', '`')}") from error
+    # Rails may write a time as an object.
+    created = record.created_at
+    time = created.get("utc") if isinstance(created, dict) else created
     return Exported(
         record.submitters or (),
         record.score,
         slip_days,
         sum(test.score or 0 for test in results.checks if "training" in (test.tags or ())),
         results.extra("status") == "rate_limited",
+        re.sub(r"\.\d+", "", str(time)) if time else None,
     )

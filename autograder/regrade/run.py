@@ -12,12 +12,11 @@ from msgspec.structs import replace
 from autograder.course.manifest import Policy
 from autograder.errors import AutograderError, GraderError
 from autograder.files import write_atomically
-from autograder.grading.policy import charge_slip_days
 from autograder.intake.limits import Unreadable
 from autograder.progress import Progress
 from autograder.regrade import store
 from autograder.regrade.export import Entry, Files
-from autograder.regrade.gradebook import Grade, grade_of
+from autograder.regrade.gradebook import Grade, grade_of, with_policy
 from autograder.regrade.pool import Job, Runner
 from autograder.results.gradescope import results_json
 from autograder.results.model import Outcome, Report, Result, Upload
@@ -105,8 +104,7 @@ class Regrade:
             self._publish(entry, report)
 
     def _publish(self, entry: Entry, report: Report) -> None:
-        if entry.exported.slip_days is not None:
-            report = charge_slip_days(report, self._policy, entry.exported.slip_days)
+        report = with_policy(report, entry.exported, self._policy)
         write_atomically(self._out / "results" / f"{entry.name}.json", results_json(report))
         self._grades[entry.name] = grade_of(entry.name, entry.exported, report, self._policy)
 

@@ -33,7 +33,9 @@ def digest_of(files: Mapping[str, bytes | None]) -> str:
 def harness_digest() -> str:
     """Differs between two installs that might grade differently."""
     root = Path(autograder.__file__).parent
-    files = {path.relative_to(root).as_posix(): path.read_bytes() for path in root.rglob("*.py")}
+    # Only a wheel has the shipped assignments, and a clone of the same release grades alike.
+    code = (path for path in root.rglob("*.py") if root / "bundled_course" not in path.parents)
+    files = {path.relative_to(root).as_posix(): path.read_bytes() for path in code}
     # A cluster's build for CUDA and a laptop's for the CPU are the same release.
     return digest_of(files | {"torch": version("torch").partition("+")[0].encode()})
 

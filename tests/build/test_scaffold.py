@@ -7,6 +7,7 @@ import pytest
 
 from autograder.cli.main import main
 from autograder.course.bundle import folder_files
+from autograder.regrade.store import harness_digest
 
 PROJECT = Path(__file__).parents[2]
 
@@ -51,6 +52,10 @@ def test_init_from_a_wheel_gives_the_shipped_assignments_and_keeps_a_readme(tmp_
     assert (course / "starter_code" / "rnn" / "rnn.py").exists()
     assert (course / "README.md").read_text() == "Ours."
     assert "/dist/" in (course / ".gitignore").read_text()
+
+    # A client in a clone can use a cluster whose workers have the wheel.
+    digest = "from autograder.regrade.store import harness_digest; print(harness_digest())"
+    assert python("-c", digest, cwd=site).strip() == harness_digest()
 
     # The other assignments' solutions stay out of a zip that the installed package builds.
     python("-m", "autograder", "build", "--self-check", "--course", course, cwd=site)

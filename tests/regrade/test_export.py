@@ -8,6 +8,8 @@ from autograder.regrade.export import open_export
 from autograder.regrade.roster import Exported, Student, read_roster
 from tests.regrade.exports import record, write_export, write_files, zipped
 
+TIME = "2025-03-01 17:05:00 Z"
+
 
 def contents(path, out=None):
     found = {}
@@ -113,8 +115,11 @@ def test_the_roster_is_read_past_a_stray_document_end(saved):
             2,
             1.5,
             True,
+            TIME,
         ),
-        "submission_2": Exported((Student("Student 2", "00002", "s00002@example.org"),), 0),
+        "submission_2": Exported(
+            (Student("Student 2", "00002", "s00002@example.org"),), 0, submitted=TIME
+        ),
     }
 
 
@@ -134,5 +139,5 @@ two:
   :submitters: *1
   :score:
 """
-    same = Exported((Student("No", "0123", None),))
-    assert roster(text) == {"one": same, "two": same}
+    same = (Student("No", "0123", None),)
+    assert roster(text) == {"one": Exported(same, submitted=TIME), "two": Exported(same)}

@@ -4,8 +4,7 @@ import io
 import pytest
 
 from autograder.course.manifest import Policy
-from autograder.grading.policy import charge_slip_days
-from autograder.regrade.gradebook import grade_of, grades_csv
+from autograder.regrade.gradebook import grade_of, grades_csv, with_policy
 from autograder.regrade.roster import Exported, Student
 from autograder.results.model import Upload
 from tests.results.samples import report, result
@@ -15,7 +14,7 @@ POLICY = Policy(penalty_per_day=0.25)
 
 def rows(exported, graded=None):
     graded = graded or report(result(), result("wrong", part="decode", score=0.5))
-    graded = charge_slip_days(graded, POLICY, exported.slip_days or 0)
+    graded = with_policy(graded, exported, POLICY)
     content = grades_csv([grade_of("submission_1", exported, graded, POLICY)])
     assert content.startswith(b"\xef\xbb\xbfsubmission,name,sid,email,score,max_score,status,")
     return list(csv.DictReader(io.StringIO(content.decode("utf-8-sig"), newline="")))
@@ -23,7 +22,7 @@ def rows(exported, graded=None):
 
 def test_each_member_gets_a_row_with_the_parts_the_slip_days_and_the_change():
     group = (Student('طالب, "واحد"', "007", "one@example.org"), Student("学生 二"))
-    first, second = rows(Exported(group, score=3, slip_days=2))
+    first, second = rows(Exported(group, score=3, slip_days=2, submitted="2025-03-01 Z"))
     assert first == {
         "submission": "submission_1",
         "name": 'طالب, "واحد"',
@@ -32,6 +31,7 @@ def test_each_member_gets_a_row_with_the_parts_the_slip_days_and_the_change():
         "score": "1.25",
         "max_score": "4",
         "status": "graded",
+        "submitted": "2025-03-01 Z",
         "slip_days": "2",
         "earned": "2.5",
         "exported_score": "3",
@@ -64,3 +64,9 @@ def test_skipped_training_is_no_change():
 def test_a_part_named_like_a_column_does_not_hide_it():
     [row] = rows(Exported(), report(result(part="score"), result()))
     assert (row["score"], row["score (part)"]) == ("4", "2")
+
+
+def test_files_that_came_over_the_rate_limit_do_not_raise_the_score():
+    [row] = rows(Exported(score=1, slip_days=1, rate_limited=True))
+    assert (row["score"], row["earned"], row["change"]) == ("1.0", "2.5", "0.0")
+    assert "make it the active submission" in row["note"]

@@ -76,6 +76,9 @@ def test_the_class_report_shows_the_distribution_parts_mistakes_and_changes(show
     assert page.locator("#mistakes a:visible").all_inner_texts() == ["Student 2", "Student 3"]
     assert table(page, "changes")[0] == ["Student 9", "00009", "3", "9", "0", "\N{MINUS SIGN}9"]
     assert [row[0] for row in table(page, "uploads")] == ["Student 10", "Student 11"]
+    page.locator("#undated summary").click()
+    undated = page.locator("#undated li").all_inner_texts()
+    assert (len(undated), undated[-1]) == (9, "Student 8, submitted 2025-03-01 17:05:00 Z")
     for link in page.locator("a[href^=results]").all():
         assert (regraded.out / link.get_attribute("href")).is_file()
 
