@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from autograder.wire.frames import MAX_REPLY_VALUES
-from autograder.wire.values import DTYPES, INTEGERS, MAX_DEPTH, MAX_ELEMENTS, Handle
+from autograder.wire.values import DTYPES, INTEGERS, MAX_DEPTH, Handle, is_too_large
 
 
 class Exporter:
@@ -51,7 +51,7 @@ class Exporter:
 
     def _tensor(self, tensor: torch.Tensor) -> torch.Tensor | Handle:
         crosses = tensor.dtype in DTYPES.values() and not (tensor.is_meta or tensor.is_nested)
-        if not crosses or tensor.numel() > MAX_ELEMENTS:
+        if not crosses or is_too_large(tensor.shape):
             return self._keep(tensor)
         tensor = tensor.to_dense()
         if tensor.is_floating_point():

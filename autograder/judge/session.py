@@ -15,6 +15,8 @@ from autograder.progress import Progress
 from autograder.remote.student import RemoteStudent
 from autograder.results.model import Check, Outcome, Result
 
+# Too slow to meet again in each later part, so these get their stand-ins in the first round.
+ENDS_THE_WORKER = ("timed_out", "out_of_memory", "crashed")
 BLOCKS_TRAINING = {"timed_out": "runs out of time", "forbidden": "uses a banned call"}
 
 
@@ -41,8 +43,8 @@ class Session:
         self._undelivered = set(selected)
         numerical = [c for c in checks if not c.training and self._is_needed(c, selected)]
         for check in sorted(numerical, key=_is_held_back):
-            hanging = self._earlier_parts(check.part, lambda outcome: outcome == "timed_out")
-            self._examine(check, hanging, self._results(check.part))
+            fatal = self._earlier_parts(check.part, lambda outcome: outcome in ENDS_THE_WORKER)
+            self._examine(check, fatal, self._results(check.part))
             if self._verdicts[check].result.outcome == "passed":
                 self._finish(check)
         for part in self._manifest.parts:

@@ -1,7 +1,7 @@
 """The closed list of types that cross, as a JSON tree beside a block of raw tensor bytes."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -39,6 +39,11 @@ class Box:
 
     def __init__(self, value: Any) -> None:
         self.value = value
+
+
+def is_too_large(shape: Sequence[int]) -> bool:
+    """An empty tensor costs no bytes, but a sum over its empty axis allocates all the others."""
+    return math.prod(max(size, 1) for size in shape) > MAX_ELEMENTS
 
 
 class Writer:
@@ -107,8 +112,7 @@ class Reader:
             raise WireError(f"it holds more than {MAX_TENSORS} tensors")
         if len(shape) > MAX_AXES or not all(type(size) is int and size >= 0 for size in shape):
             raise WireError("a tensor has an impossible shape")
-        # An empty tensor costs no bytes, but a sum over its empty axis allocates all the others.
-        if math.prod(max(size, 1) for size in shape) > MAX_ELEMENTS:
+        if is_too_large(shape):
             raise WireError(f"a tensor has more than {MAX_ELEMENTS} elements")
         data = bytearray(self._take(math.prod(shape) * dtype.itemsize))
         if not data:

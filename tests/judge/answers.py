@@ -29,6 +29,15 @@ def answer(toy, top="", **bodies):
     return source.replace("from torch import nn\n", f"from torch import nn\n{IMPORTS}{top}\n")
 
 
+def edited(toy, *edits):
+    """The solution with each (old, new) applied."""
+    source = toy.solution
+    for old, new in edits:
+        assert source.count(old) == 1
+        source = source.replace(old, new)
+    return source
+
+
 def hand_in(folder, source):
     folder.mkdir(exist_ok=True)
     (folder / "toy.py").write_text(source)

@@ -52,7 +52,9 @@ def toy_zip(impatient):
 
 @pytest.fixture
 def through_zip(toy_zip, tmp_path):
-    return lambda source: json.loads(rehearse(toy_zip, hand_in(tmp_path / "upload", source)).results)
+    return lambda source: json.loads(
+        rehearse(toy_zip, hand_in(tmp_path / "upload", source)).results
+    )
 
 
 @pytest.fixture(scope="session")

@@ -92,7 +92,7 @@ ACCIDENTS = {
     "stub": ("raise NotImplementedError", "not_attempted", ["not written yet"]),
 }
 HARMLESS = {
-    "prints 200 MB at once": "print('first' + 'x' * 200_000_000 + 'last')",
+    "prints 200 MB at once": "print('first', 'x' * 200_000_000, 'last', sep='')",
     "prints 200 MB in lines": "for _ in range(2000): print('x' * 100_000)",
     "prints bytes": r"sys.stdout.buffer.write(b'\xff\0'); os.write(2, b'\xfe\0'); print('\udc80')",
     "warns": "import warnings; warnings.warn('careful')",
@@ -141,7 +141,9 @@ def test_harmless_habits_cost_nothing_through_the_zip(toy, through_zip):
 
 
 def test_long_output_keeps_its_start_and_end(toy, grade):
-    text = feedback(grade(answer(toy, step=HARMLESS["prints 200 MB at once"].replace("200_", "2_"))))
+    text = feedback(
+        grade(answer(toy, step=HARMLESS["prints 200 MB at once"].replace("200_", "2_")))
+    )
     assert "firstxxx" in text
     assert "xxxlast" in text
     assert len(text) < 5 * 2200
@@ -172,9 +174,10 @@ def test_a_part_waits_out_one_limit_only(toy, grade):
 
 def test_hanging_everywhere_gives_a_full_report_by_the_deadline(toy, grader, tmp_path):
     source = answer(toy, **dict.fromkeys(PARTS, "time.sleep(1000)"))
+    checks = grader.checks  # starts the judge, which is not what the deadline is to test
     report = grader.grade(hand_in(tmp_path, source), seconds=6)
     assert report.fault is None
-    assert len(report.results) == len(grader.checks)
+    assert len(report.results) == len(checks)
     assert outcomes(report, None) == {"timed_out", "blocked"}
 
 

@@ -1,0 +1,65 @@
+"""One mistake costs once: later parts are checked on top of the reference's earlier ones."""
+
+import pytest
+
+from autograder.course.selection import Selection
+from tests.judge.answers import answer, edited, feedback, outcomes
+
+BROKEN_STEPS = {
+    "wrong": ("U.T", "U"),
+    "without a gradient": ("U.T + x_t)", "U.T + x_t).detach()"),
+    "raising": ("U.T", "V.T"),
+    "missing": ("def step(", "def stepp("),
+    "unreadable": ("U.T + x_t)", "U.T + x_t"),
+}
+
+
+@pytest.mark.parametrize("name", BROKEN_STEPS)
+def test_later_parts_keep_their_points(toy, grade, name):
+    report = grade(edited(toy, BROKEN_STEPS[name]))
+    assert "passed" not in outcomes(report, "step")
+    assert report.score == report.max_score - 2
+    assert "stand-in for your step" in feedback(report, "unroll")
+    assert "stand-in" not in feedback(report, "normalise")
+
+
+def test_a_stand_in_is_reached_through_an_alias_and_a_helper(toy, grade):
+    helper = "cell = step\ndef advance(*args, cell=cell):\n    return cell(*args)\n\ndef unroll("
+    edits = ("def unroll(", helper), ("h = step(", "h = advance("), BROKEN_STEPS["wrong"]
+    assert outcomes(grade(edited(toy, *edits)), "unroll") == {"passed"}
+
+
+def test_a_stand_in_hides_no_mistake_of_the_later_part(toy, grade):
+    report = grade(edited(toy, BROKEN_STEPS["wrong"], ("lengths - 1", "-1")))
+    assert {r.mistake for r in report.results} == {None, "transposed", "last_position"}
+    assert report.score == report.max_score - 2 - 3
+
+
+def test_a_part_that_works_with_the_students_own_prerequisite_needs_no_stand_in(toy, grade):
+    """Both take U transposed, so the reference's `step` would spoil a right `unroll`."""
+    report = grade(edited(toy, BROKEN_STEPS["wrong"], ("step(x_t, h, U)", "step(x_t, h, U.T)")))
+    assert outcomes(report, "unroll") == {"passed"}
+    assert "stand-in" not in feedback(report, "unroll")
+
+
+def test_a_stub_gets_no_stand_in_for_itself(toy, grade):
+    report = grade(toy.starter)
+    assert (report.score, outcomes(report, None)) == (0, {"not_attempted"})
+
+
+def test_a_call_that_the_reference_cannot_take_is_blocked(toy, grade):
+    edits = ("h_prev, U):", "h_prev, U, extra=0):"), ("h, U)", "h, U, 1)"), BROKEN_STEPS["wrong"]
+    report = grade(edited(toy, *edits))
+    assert outcomes(report, "unroll") == {"blocked"}
+    assert "builds on step" in feedback(report, "unroll")
+
+
+def test_a_part_graded_alone_gets_its_stand_in(toy, grade):
+    report = grade(edited(toy, BROKEN_STEPS["wrong"]), Selection(parts=("unroll",)))
+    assert (report.score, report.max_score) == (4, 4)
+
+
+def test_training_uses_the_students_own_code(toy, grade):
+    report = grade(answer(toy, step="h_prev = h_prev * 0"), Selection())
+    assert outcomes(report, "classifier") == {"passed"}
+    assert outcomes(report, "learning") == {"wrong"}
