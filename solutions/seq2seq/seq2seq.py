@@ -35,9 +35,10 @@ class Encoder(nn.Module):
         any finite values. states has S positions even when every row is shorter than S.
         """
         # BEGIN SOLUTION
+        # Padding comes last, so it cannot reach a real state. It does reach the GRU's last state.
         states, _ = self.gru(self.embedding(source))
         rows = torch.arange(len(source), device=source.device)
-        final = states[rows, lengths.to(source.device) - 1]
+        final = states[rows, lengths - 1]
         return states, final
         # END SOLUTION
 
@@ -132,7 +133,7 @@ def sequence_loss(logits: Tensor, target: Tensor, lengths: Tensor) -> Tensor:
     """
     # BEGIN SOLUTION
     positions = torch.arange(target.size(1), device=target.device)
-    real = positions < lengths.to(target.device)[:, None]
+    real = positions < lengths[:, None]
     return F.cross_entropy(logits[real], target[real])
     # END SOLUTION
 
@@ -202,7 +203,8 @@ def attend(scores: Tensor, values: Tensor, lengths: Tensor) -> tuple[Tensor, Ten
     """
     # BEGIN SOLUTION
     positions = torch.arange(scores.size(1), device=scores.device)
-    padding = positions >= lengths.to(scores.device)[:, None]
+    padding = positions >= lengths[:, None]
+    # exp(-inf) is 0: the padding gets no weight, and adds nothing to the denominator.
     weights = scores.masked_fill(padding, -torch.inf).softmax(dim=-1)
     context = torch.einsum("bs,bsk->bk", weights, values)
     return context, weights
@@ -224,7 +226,7 @@ class AttentionDecoder(nn.Module):
     def start(self, states: Tensor, final: Tensor, lengths: Tensor) -> State:
         """states [B, S, H], final [B, H], source lengths [B] -> the first state, with h_0 = c."""
         # BEGIN SOLUTION
-        return final, states, lengths.to(states.device)
+        return final, states, lengths
         # END SOLUTION
 
     def step(self, token: Tensor, state: State) -> tuple[Tensor, State, Tensor]:
@@ -256,7 +258,7 @@ class LuongDecoder(nn.Module):
     def start(self, states: Tensor, final: Tensor, lengths: Tensor) -> State:
         """states [B, S, H], final [B, H], source lengths [B] -> the first state."""
         # BEGIN SOLUTION
-        return final, torch.zeros_like(final), states, lengths.to(states.device)
+        return final, torch.zeros_like(final), states, lengths
         # END SOLUTION
 
     def step(self, token: Tensor, state: State) -> tuple[Tensor, State, Tensor]:
@@ -282,6 +284,7 @@ def greedy_decode(decoder: nn.Module, state: State, max_length: int) -> list[lis
         logits, state, _ = decoder.step(token, state)
         token = logits.argmax(dim=-1)
         chosen.append(token)
+    # Rows do not affect one another, so a finished row may run on, and be cut afterwards.
     rows = torch.stack(chosen, dim=1).tolist()
     return [row[: row.index(EOS)] if EOS in row else row for row in rows]
     # END SOLUTION
@@ -298,22 +301,28 @@ def beam_search(
     a hypothesis's tokens, with its EOS if it has one and without BOS.
     """
     # BEGIN SOLUTION
-    beam = torch.tensor([[BOS]], device=state[0].device)
-    totals = torch.zeros(1, device=beam.device)
+    beam = torch.tensor([[BOS]], device=state[0].device)  # a row of tokens for each live one
+    totals = torch.zeros(1, device=beam.device)  # and its ln P
     results = []
     for length in range(1, max_length + 1):
+        # Extend each hypothesis by each token, and keep the best cells of that table.
         logits, state, _ = decoder.step(beam[:, -1], state)
         candidates = totals[:, None] + logits.log_softmax(dim=-1)
         totals, best = candidates.flatten().topk(min(beam_size, candidates.numel()))
         parents, tokens = best // logits.size(-1), best % logits.size(-1)
+
+        # Set aside those that end.
         ended = tokens == EOS
         for parent, total in zip(parents[ended], totals[ended], strict=True):
             results.append((beam[parent, 1:].tolist(), total.item() / length**alpha))
+
+        # The rest live on, each with its parent's tokens and decoder state.
         parents, tokens, totals = parents[~ended], tokens[~ended], totals[~ended]
         beam = torch.cat([beam[parents], tokens[:, None]], dim=1)
         state = tuple(part[parents] for part in state)
         if ended.all():
             break
+
     for hypothesis, total in zip(beam, totals, strict=True):
         results.append((hypothesis[1:].tolist(), total.item() / max_length**alpha))
     return max(results, key=lambda result: result[1])

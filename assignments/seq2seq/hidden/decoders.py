@@ -72,14 +72,20 @@ def check_order(build, token_moves_weights):
 
 def check_chosen_rows(build):
     """Goes on from some rows of a state, as beam search does, after the decoder did other work."""
-    first, other = encoded([5, 5, 5], 5, SIZES[2]), encoded([4, 4], 4, SIZES[2])
+    first, other = encoded([5, 5, 5], 5, SIZES[2]), encoded([5, 5, 5], 5, SIZES[2])
     tokens, rows = draw_ids(SIZES[0], 2, 4), torch.tensor([2, 0, 0, 1])
 
     def scenario(m):
         decoder = build(m, *SIZES)
         state = require_state(decoder.start(*first), "start")
         state = require_state(step(decoder, tokens[0, :3], state)[1], "step")
+        before = step(decoder, tokens[1, :3], state)[0]
         decoder.start(*other)
+        after = step(decoder, tokens[1, :3], state)[0]
+        assert torch.allclose(before, after, atol=1e-4, equal_nan=True), (
+            "The same token and state gave other logits after the decoder had started on another"
+            " batch."
+        )
         return step(decoder, tokens[1], tuple(part[rows] for part in state))[0]
 
     compare(scenario, returns="logits[B, N]")

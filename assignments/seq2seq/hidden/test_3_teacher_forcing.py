@@ -8,7 +8,7 @@ from autograder.checks import compare, draw_ids
 pytestmark = pytest.mark.part("teacher_forcing")
 
 
-def check(source_lengths, target_lengths, widths, sizes=(13, 11, 7), gradients=False):
+def check(source_lengths, target_lengths, widths, sizes=(13, 11, 7), gradients=False, haste=0):
     source_words, target_words, hidden = sizes
     source_lengths, target_lengths = torch.tensor(source_lengths), torch.tensor(target_lengths)
     rows = torch.arange(len(source_lengths))
@@ -20,7 +20,7 @@ def check(source_lengths, target_lengths, widths, sizes=(13, 11, 7), gradients=F
 
     def scenario(m):
         encoder = m.kit.ToyEncoder(source_words, hidden)
-        decoder = m.kit.ToyDecoder(target_words, hidden)
+        decoder = m.kit.ToyDecoder(target_words, hidden, haste)
         return m.Seq2Seq(encoder, decoder)(source, source_lengths, target)
 
     compare(scenario, returns="logits[B, T*, N]", lengths=target_lengths, gradients=gradients)
@@ -48,8 +48,8 @@ def test_equal_sizes():
 @weight(1)
 @visibility("after_published")
 def test_one():
-    """A batch of one, and targets that hold only the end token."""
-    check([3], [5], widths=(3, 5))
+    """A batch of one, a decoder that predicts EOS too soon, and targets of one token."""
+    check([3], [5], widths=(3, 5), haste=10)
     check([1, 1], [1, 1], widths=(1, 1))
 
 

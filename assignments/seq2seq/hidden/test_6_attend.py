@@ -23,7 +23,7 @@ def test_full_rows():
     check(draw(3, 5), [5, 5, 5], gradients=False)
 
 
-@weight(2.5)
+@weight(2)
 def test_padding():
     """Rows of different lengths, with gradients."""
     check(draw(3, 5), [2, 5, 3])
@@ -32,10 +32,17 @@ def test_padding():
 @weight(1)
 @visibility("after_published")
 def test_equal_sizes():
-    """All sizes equal, and a real score of exactly 0."""
+    """All sizes equal, without padding, and a score of exactly 0."""
     scores = draw(4, 4)
     scores[1, 2] = 0
-    check(scores, [3, 4, 1, 2], features=4)
+    check(scores, [4, 4, 4, 4], features=4)
+
+
+@weight(0.5)
+@visibility("after_published")
+def test_equal_sizes_with_padding():
+    """All sizes equal, with padding."""
+    check(draw(4, 4), [3, 4, 1, 2], features=4)
 
 
 @weight(1)

@@ -47,6 +47,7 @@ def test_limit():
 @weight(1)
 @visibility("after_published")
 def test_many_choices():
-    """Close choices, and rows that say more after their end token."""
+    """Close choices, a row that chooses id 0, and rows that say more after their end token."""
     again = {**saying("b"), "<s> b </s>": {"c": 1.0}, "<s> b </s> c": {"</s>": 1.0}}
-    check([again, *(tangled(number, depth=3) for number in range(6))], max_length=7)
+    close = [tangled(number, depth=3) for number in range(6)]
+    check([again, saying("c <pad> b"), *close], max_length=7)

@@ -46,8 +46,14 @@ class Translator:
 
     def show_alignment(self):
         sentence = next(spanish for spanish, _ in dataset("dev") if spanish.count(" ") == 7)
-        weights, english, spanish = self.task.alignment(self.model, student.greedy_decode, sentence)
-        heatmap("Attention weights", weights, rows=english, columns=spanish)
+        try:
+            weights, english, spanish = self.task.alignment(
+                self.model, student.greedy_decode, sentence
+            )
+            heatmap("Attention weights", weights, rows=english, columns=spanish)
+        except (RuntimeError, TypeError, ValueError, IndexError):
+            # The decoder's own checks charge for its weights. They play no part in the metrics.
+            note("There is no heat map, since `step` did not return weights of the shape [B, S].")
 
     def bleu(self, pairs):
         from sacrebleu.metrics import BLEU

@@ -13,7 +13,7 @@ from torch import nn
 PAD, BOS, EOS = 0, 1, 2
 SPECIALS = ["<pad>", "<s>", "</s>"]
 MAX_LENGTH = 14
-EMBEDDING, HIDDEN, ATTENTION, STEPS = 48, 64, 32, 600
+EMBEDDING, HIDDEN, ATTENTION, STEPS = 48, 64, 32, 400
 CONTEST_EMBEDDING, CONTEST_HIDDEN, CONTEST_ATTENTION = 96, 128, 64
 
 
@@ -55,7 +55,7 @@ class Task:
         self.spanish = Language(vocabulary["spanish"])
         self.english = Language(vocabulary["english"])
 
-    def train(self, model, loss_function, pairs, steps=STEPS, batch_size=64, rate=0.015):
+    def train(self, model, loss_function, pairs, steps=STEPS, batch_size=64, rate=0.02):
         """Adam with clipped gradients and a rate that falls to 0. Returns each step's loss."""
         parameters = list(model.parameters())
         optimiser = Adam(parameters)
@@ -142,7 +142,7 @@ def batches(pairs, steps, batch_size):
     chosen = []
     while len(chosen) < steps:
         order = torch.randperm(len(pairs)).tolist()
-        order.sort(key=lambda index: pairs[index][1].count(" "))
+        order.sort(key=lambda index: max(sentence.count(" ") for sentence in pairs[index]))
         groups = torch.tensor(order).split(batch_size)
         chosen += [groups[index] for index in torch.randperm(len(groups))]
     return ([pairs[index] for index in group.tolist()] for group in chosen[:steps])
@@ -233,8 +233,11 @@ class ToyEncoder(nn.Module):
 
 
 class ToyDecoder(nn.Module):
-    def __init__(self, vocab_size, hidden_size):
+    """`haste` is added to the logit of EOS."""
+
+    def __init__(self, vocab_size, hidden_size, haste=0):
         super().__init__()
+        self.haste = haste
         self.embedding = nn.Embedding(vocab_size, hidden_size)
         self.V = nn.Linear(hidden_size, vocab_size, bias=False)
 
@@ -244,7 +247,8 @@ class ToyDecoder(nn.Module):
     def step(self, token, state):
         recent, older = state
         memory = (self.embedding(token) + recent.roll(1, dims=-1) - older / 2).sin()
-        return self.V(memory), (memory, recent), None
+        is_eos = torch.arange(self.V.out_features) == EOS
+        return self.V(memory) + self.haste * is_eos, (memory, recent), None
 
 
 class ScriptedDecoder(nn.Module):
@@ -273,6 +277,8 @@ class ScriptedDecoder(nn.Module):
     @staticmethod
     def _logits(script, history):
         fed = [index for index in history if index >= 0]
-        chances = script.get(TOY.decode(fed), {"a": 0.41, "b": 0.29, "c": 0.19, "d": 0.11})
+        turn = (sum(fed) + len(fed) ** 2) % 4
+        ramble = dict(zip("abcdabc"[turn:], (0.41, 0.29, 0.19, 0.11), strict=False))
+        chances = script.get(TOY.decode(fed), ramble)
         shift = 1 + sum(fed) % 3  # like real logits, these are not log-probabilities
         return [shift + math.log(chances.get(word, 1e-9)) for word in TOY.words]

@@ -1,4 +1,4 @@
-"""A model-written right answer that works through one sentence at a time."""
+"""A model-written right answer that loops over sentences, lengths and positions."""
 
 from collections.abc import Callable
 
@@ -12,9 +12,8 @@ Score = Callable[[Tensor, Tensor], Tensor]
 
 
 def last_states(states, lengths):
-    return torch.stack(
-        [row[length - 1] for row, length in zip(states, lengths.tolist(), strict=True)]
-    )
+    index = (lengths.to(states.device) - 1).view(-1, 1, 1).expand(-1, 1, states.shape[2])
+    return states.gather(1, index)[:, 0]
 
 
 class Encoder(nn.Module):
@@ -25,12 +24,10 @@ class Encoder(nn.Module):
 
     def forward(self, source: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
         states = torch.zeros(*source.shape, self.gru.hidden_size, device=source.device)
-        finals = []
-        for row, length in enumerate(lengths.tolist()):
-            outputs, last = self.gru(self.embedding(source[row, :length]))
-            states[row, :length] = outputs
-            finals.append(last[0])
-        return states, torch.stack(finals)
+        for length in set(lengths.tolist()):
+            rows = (lengths == length).to(source.device)
+            states[rows, :length] = self.gru(self.embedding(source[rows, :length]))[0]
+        return states, last_states(states, lengths)
 
 
 class PlainDecoder(nn.Module):
@@ -73,14 +70,12 @@ class Seq2Seq(nn.Module):
     def forward(self, source: Tensor, source_lengths: Tensor, target: Tensor) -> Tensor:
         batch, width = target.shape
         state = self.decoder.start(*self.encoder(source, source_lengths), source_lengths)
-        outputs = None
+        outputs = []
         for i in range(width):
             fed = target[:, i - 1] if i > 0 else torch.tensor([BOS] * batch, device=target.device)
             logits, state, _ = self.decoder.step(fed, state)
-            if outputs is None:
-                outputs = logits.new_zeros(batch, width, logits.shape[1])
-            outputs[:, i] = logits
-        return outputs
+            outputs += [logits]
+        return torch.hstack(outputs).view(batch, width, -1)
 
 
 def sequence_loss(logits: Tensor, target: Tensor, lengths: Tensor) -> Tensor:
@@ -136,12 +131,11 @@ class AdditiveScore(nn.Module):
 
 
 def attend(scores: Tensor, values: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
-    weights = torch.zeros_like(scores)
+    penalty = torch.zeros_like(scores)
     for length in set(lengths.tolist()):
-        rows = (lengths == length).to(scores.device)
-        weights[rows, :length] = torch.softmax(scores[rows, :length], dim=1)
-    context = sum(weights[:, j, None] * values[:, j] for j in range(values.shape[1]))
-    return context, weights
+        penalty[(lengths == length).to(scores.device), length:] = -1e6
+    weights = torch.softmax(scores + penalty, dim=1)
+    return (values.mT @ weights[:, :, None])[:, :, 0], weights
 
 
 class AttentionDecoder(nn.Module):
