@@ -13,11 +13,14 @@ from autograder.intake.modules import Library, Linked
 from autograder.intake.names import Definition, Import
 from autograder.intake.needs import Needs
 from autograder.intake.notes import few
+from autograder.intake.roles import Given
 from autograder.intake.steps import parse_cell, steps_of
 
-NAMED_AS_CODE = re.compile(r"\.(py|ipynb)(?![a-z])|\.pdf$", re.IGNORECASE)
-UNRELATED_PER_SHARED = 5
+NAMED_AS_CODE = re.compile(
+    r"\.(py|ipynb)(?![a-z]|.*(~|\.bak|\.orig|\.save)$)|\.pdf$", re.IGNORECASE
+)
 COULD_BE_CODE = re.compile(r"\.(txt|json|pyw)$|^[^.]*$", re.IGNORECASE)
+UNRELATED_PER_SHARED = 5
 
 
 @dataclass(eq=False)
@@ -45,13 +48,14 @@ class Search:
         self.expected = (f"{assignment.name}.py", f"{assignment.name}.ipynb")
         parts = assignment.manifest.parts
         self.definitions = list(dict.fromkeys(name for part in parts for name in part.definitions))
-        graded = {name.partition(".")[0] for name in self.definitions}
-        self.library = Library(files, assignment.name, graded)
+        self.graded = {name.partition(".")[0] for name in self.definitions}
         sources = parse_cell(Cell("starter", assignment.starter))
         steps = [step for source in sources for step in steps_of(source, "")]
-        self.starter = Needs(steps, graded, set(), lambda _: None)
-        given = (step for step in steps if not isinstance(step.node, Import))
-        self.roots = graded.union(*(step.names.binds for step in given))
+        imported = {n for step in steps if isinstance(step.node, Import) for n in step.names.binds}
+        given = Given(self.graded, imported)
+        self.library = Library(files, assignment.name, given)
+        self.starter = Needs(steps, given, set(), lambda _: None)
+        self.roots = self.graded.union(*(step.names.binds for step in steps)) - imported
         self.unreadable: dict[File, str] = {}
         self.foreign: list[str] = []
 
@@ -65,7 +69,7 @@ class Search:
             try:
                 if candidate := self._candidate(file):
                     found.append(candidate)
-                else:
+                elif NAMED_AS_CODE.search(file.name):
                     self.foreign.append(file.path)
             except Unreadable as problem:
                 self.unreadable[file] = str(problem)
@@ -97,7 +101,7 @@ class Search:
             return None
         linked = Linked(file, cells, self.library, self.roots)
         needs = linked.main.needs
-        shared = {name for name in self.library.graded if needs.history.get(name)}
+        shared = {name for name in self.graded if needs.history.get(name)}
         if not shared or (not self._is_named(file) and self._is_other_work(needs, shared)):
             return None
         worked = {
@@ -114,7 +118,7 @@ class Search:
             for step in needs.top_level
             if isinstance(step.node, Definition) and step not in needs.kept
         ]
-        return len(shared) * UNRELATED_PER_SHARED <= min(len(unused), len(self.library.graded))
+        return len(shared) * UNRELATED_PER_SHARED <= min(len(unused), len(self.graded))
 
     def choose(self, candidates: list[Candidate]) -> Candidate:
         pool = [each for each in candidates if each.worked] or [max(candidates, key=self._rank)]

@@ -1,11 +1,8 @@
 """Reads a module or a notebook as cells of text. A module is one cell."""
 
 import codecs
-import io
 import itertools
-import json
 import re
-import tokenize
 from typing import NamedTuple
 
 import msgspec
@@ -16,6 +13,14 @@ from autograder.intake.listing import File
 
 # Colab's export to .py keeps the pictures of text cells, which can be megabytes long.
 PICTURE = re.compile(r"(?<=;base64,)[A-Za-z0-9+/=]{1000,}")
+# How the files begin that students hand in by mistake, and what to tell them.
+NOT_CODE = {
+    rb"\s*\Z": "is empty.",
+    rb"%PDF": "is a PDF, not code.",
+    rb"\xff\xfe|\xfe\xff": "is UTF-16 text, which Python cannot run. Save it as UTF-8.",
+    rb"\s*(\{\\rtf|<!doctype|<html)": "is a web page or a document, not code.",
+    rb"PK\x03\x04": "is a document, or a zip whose name does not end in .zip.",
+}
 
 
 class Cell(NamedTuple):
@@ -27,28 +32,16 @@ def read_cells(file: File) -> list[Cell]:
     named_notebook = ".ipynb" in file.name.lower()
     could_be_notebook = named_notebook or file.name.lower().endswith(".json")
     content = file.read(limits.MAX_NOTEBOOK if could_be_notebook else limits.MAX_SOURCE)
-    if re.fullmatch(rb"(\xef\xbb\xbf)?\s*", content):
-        raise Unreadable(f"{file.path} is empty.")
-    if content.startswith(b"%PDF"):
-        raise Unreadable(f"{file.path} is a PDF, not code.")
-    if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        raise Unreadable(f"{file.path} is UTF-16 text, which Python cannot run. Save it as UTF-8.")
-    if re.match(rb'(\xef\xbb\xbf)?\s*\{\s*("|\Z)', content):
+    content = content.removeprefix(codecs.BOM_UTF8)
+    for start, problem in NOT_CODE.items():
+        if re.match(start, content, re.IGNORECASE):
+            raise Unreadable(f"{file.path} {problem}")
+    if re.match(rb'\s*\{\s*("|\Z)', content):
         return _notebook_cells(file, content)
-    if re.match(rb"\s*(\{\\rtf|<!doctype|<html|PK\x03\x04)", content, re.IGNORECASE):
-        raise Unreadable(f"{file.path} is a web page, a document or an archive, not code.")
     if len(content) > limits.MAX_SOURCE:
         raise Unreadable(f"{file.path} is not a notebook.")
-    return [Cell(file.path, tidy(_decode(file, content)))]
-
-
-def _decode(file: File, content: bytes) -> str:
-    """As Python decodes a module, but a stray byte, such as an accent in a comment, is let by."""
-    lines = (line.decode(errors="replace").encode() for line in io.BytesIO(content))
-    try:
-        return content.decode(tokenize.detect_encoding(lines.__next__)[0], errors="replace")
-    except (SyntaxError, LookupError, ValueError) as error:
-        raise Unreadable(f"{file.path} has a wrong coding line: {error}.") from error
+    # An accent that an old editor saved in a comment must not cost the file.
+    return [Cell(file.path, tidy(content.decode(errors="replace")))]
 
 
 def tidy(text: str) -> str:
@@ -72,23 +65,16 @@ def _notebook_cells(file: File, content: bytes) -> list[Cell]:
         cells: list[StoredCell]
 
     try:
-        stored = msgspec.json.decode(_strict_json(content), type=Notebook).cells
+        stored = msgspec.json.decode(content, type=Notebook).cells
         code = {n: cell.source for n, cell in enumerate(stored, 1) if cell.cell_type == "code"}
         if sum(map(len, code.values())) > limits.MAX_SOURCE:
             raise Unreadable(f"{file.path} has more than {limits.MAX_SOURCE // MB} MB of code.")
         return [Cell(f"{file.path}, cell {n}", _cell_text(source)) for n, source in code.items()]
     except (ValueError, msgspec.DecodeError, RecursionError) as error:
         raise Unreadable(
-            f"{file.path} is truncated, damaged or not a notebook ({error}). Download it again."
+            f"{file.path} is truncated, damaged or not a notebook ({error}). "
+            "Clear its outputs and download it again."
         ) from error
-
-
-def _strict_json(content: bytes) -> bytes | memoryview:
-    """Jupyter lets NaN and half a surrogate pair by. So does `json`, if there is memory for it."""
-    if len(content) > 2 * MB:
-        return memoryview(content)[3 * content.startswith(codecs.BOM_UTF8) :]
-    notebook = json.loads(content.decode("utf-8-sig", "replace"), parse_constant=str, strict=False)
-    return json.dumps(notebook, ensure_ascii=False).encode(errors="replace")
 
 
 def _cell_text(source: msgspec.Raw) -> str:

@@ -23,6 +23,7 @@ ENVIRONMENT_PARTS = re.compile(
     r"s?bin|lib(64|exec|rary)?|include|share|etc|man|ssl|scripts|dlls|.*conda.*|compiler_compat",
     re.IGNORECASE,
 )
+NAMED_AS_ZIP = re.compile(r"\.zip( ?\(\d+\))?$", re.IGNORECASE)
 TOO_MANY = f"The upload holds more than {limits.MAX_FILES:,} files. Hand in your code alone."
 
 
@@ -106,7 +107,7 @@ class Listing:
                 f"The upload unpacks to more than {limits.MAX_UNPACKED // MB} MB. "
                 "Hand in your code alone."
             )
-        if not file.name.lower().endswith(".zip"):
+        if not NAMED_AS_ZIP.search(file.name):
             self.files.append(file)
             return
         try:

@@ -8,7 +8,11 @@ from autograder.intake.documents import tidy
 
 RUNS_PYTHON = ("time", "timeit", "capture", "prun", "python", "python3", "writefile", "file")
 CELL_MAGIC = re.compile(r"^[ \t]*%%(\w+)(.*)", re.MULTILINE)
-LINE_MAGIC = re.compile(r"^[ \t]*(?:[!%?]|\w[\w, ]*=[ \t]*[!%]|[\w.]+\?+$)", re.MULTILINE)
+# IPython lets these magics be typed without their %.
+COMMAND = r"(?:pip|conda|cd|ls|cp|mv|rm|mkdir|cat) +[^\s=(]"
+LINE_MAGIC = re.compile(
+    rf"^[ \t]*(?:[!%?]|\w[\w, ]*=[ \t]*[!%]|[\w.]+\?+$|{COMMAND})", re.MULTILINE
+)
 STRING = r"""('[^'\\\n]*(?:\\.[^'\\\n]*)*'|"[^"\\\n]*(?:\\.[^"\\\n]*)*")"""
 IPYTHON_CALL = re.compile(
     rf"^(?P<indent>[ \t]*)(?:\w[\w, ]*= *)?get_ipython\(\)\.\w+\({STRING}(?:, {STRING})?\)$",
@@ -65,7 +69,7 @@ def exported_cells(text: str) -> list[tuple[int, str]]:
 
 def without_line_magics(block: str) -> str:
     """`%time` leaves its statement, and any other magic or shell command leaves `pass`."""
-    if re.fullmatch(r"[!%](?!time\b)(?:.*\\\n)*.*(?:\n[ \t]*(?:#.*)?)*", block):
+    if re.fullmatch(rf"(?:[!%](?!time\b)|{COMMAND})(?:.*\\\n)*.*(?:\n[ \t]*(?:#.*)?)*", block):
         return "pass" + "\n" * block.count("\n")  # Spares most notebooks IPython's slow import.
     from IPython.core.inputtransformer2 import TransformerManager
 

@@ -14,6 +14,7 @@ from autograder.intake.limits import CodeAllowance, Unreadable
 from autograder.intake.listing import File
 from autograder.intake.names import bound_name, root_name
 from autograder.intake.needs import Needs
+from autograder.intake.roles import Given
 from autograder.intake.steps import Source, imported_module, parse_cell, steps_of
 from autograder.program import Program
 
@@ -23,11 +24,11 @@ NEVER_HELPERS = {"conftest", "sitecustomize", "usercustomize", "torch", "numpy",
 class Library:
     """The upload's files by import name. `problems` say why a module could not be used."""
 
-    def __init__(self, files: list[File], assignment: str, graded: set[str]) -> None:
+    def __init__(self, files: list[File], assignment: str, given: Given) -> None:
         self.assignment = assignment
-        self.graded = graded
+        self.given = given
         self.reserved = NEVER_HELPERS | {f"{assignment}_kit"}
-        names = "|".join(graded)
+        names = "|".join(given.graded)
         self.defines_graded = re.compile(
             rf"\b(?:def|class)[ \t]+(?:{names})[ \t]*[(:]|\b(?:{names}) *= *lambda\b"
         )
@@ -103,9 +104,7 @@ class Linked:
 
     def _module(self, path: str, package: str, sources: list[Source], own: set[str]) -> Module:
         steps = [step for source in sources for step in steps_of(source, package)]
-        return Module(
-            path, package, sources, Needs(steps, self._library.graded, own, self._exports)
-        )
+        return Module(path, package, sources, Needs(steps, self._library.given, own, self._exports))
 
     def _exports(self, name: str) -> set[str] | None:
         module = self._open(name)

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from enum import Enum
 
 from autograder.intake.names import Definition, Import
-from autograder.intake.roles import Role, Roles
+from autograder.intake.roles import Given, Role, Roles
 from autograder.intake.steps import Step, statement_of
 from autograder.program import Statement
 
@@ -31,14 +31,14 @@ class Needs:
     def __init__(
         self,
         top_level: list[Step],
-        graded: set[str],
+        given: Given,
         own_names: set[str],
         exports: Callable[[str], set[str] | None],
     ) -> None:
         self.top_level = top_level
         self.steps = [step for each in top_level for step in each.walk()]
         self.position = {step: index for index, step in enumerate(self.steps)}
-        self.roles = Roles(self.steps, graded)
+        self.roles = Roles(self.steps, given)
         self.history: dict[str, list[tuple[int, Effect]]] = defaultdict(list)
         self.kept: set[Step] = set()
         self.unread: list[Step] = []

@@ -1,16 +1,20 @@
 """Tells the student what was made of their code, in a few short lines."""
 
 import ast
-from collections import defaultdict
+import sys
 
 from autograder.intake.modules import Linked, Module
-from autograder.intake.names import Definition, Import
+from autograder.intake.names import Definition, Function, Import, parameters
 from autograder.intake.needs import Effect
 from autograder.intake.steps import Step
 
 MAX_LISTED = 5
 MAX_NOTES = 20
 MAX_CHARACTERS = 400
+NEWER_PYTHON = (
+    "The grader's Python is older than 3.12, so inside an f-string's braces there can be no "
+    "backslash, line break or quote like the f-string's own. "
+)
 
 
 def few(items: list[str]) -> str:
@@ -27,14 +31,17 @@ def bounded(notes: list[str], count: int = MAX_NOTES) -> list[str]:
     return shown + ([f"And {len(notes) - count:,} more like these."] if notes[count:] else [])
 
 
-def code_notes(linked: Linked, graded: set[str]) -> list[str]:
+def code_notes(linked: Linked, graded: set[str], missing: tuple[str, ...]) -> list[str]:
     modules = linked.modules
     notes = bounded([note for module in modules for note in _syntax_notes(module)], MAX_LISTED)
+    notes += bounded(_stray_methods(linked.main, missing), MAX_LISTED)
     notes += bounded(_repeated(linked.main, graded), MAX_LISTED)
     if linked.helpers:
         notes.append(f"Used your modules {few(sorted({each.path for each in modules[1:]}))}.")
-    if skipped := [place for module in modules for place in _skipped(module)]:
-        notes.append(f"Skipped top-level code that your answers do not need: {few(skipped)}.")
+    if skipped := [f"{each.path}, {places}" for each in modules if (places := _skipped(each))]:
+        notes.append(f"Skipped top-level code that your answers do not need: {'; '.join(skipped)}.")
+    if garbled := [each.path for each in modules if _has_undecoded_text(each)]:
+        notes.append(f"Some characters in the code of {few(garbled)} were lost. Save it as UTF-8.")
     sources = [source for module in modules for source in module.sources]
     if any(source.had_magics for source in sources):
         notes.append("Skipped notebook commands, such as !pip and %matplotlib.")
@@ -45,9 +52,29 @@ def _syntax_notes(module: Module) -> list[str]:
     faults = [(source, fault) for source in module.sources for fault in source.faults]
     return [
         f"Syntax error in {source.cell.label}, line {fault.line}: {fault.message}. "
+        + (NEWER_PYTHON if "f-string" in fault.message and sys.version_info < (3, 12) else "")
         + (f"Only {fault.owner} is lost." if fault.owner else "That statement was skipped.")
         for source, fault in sorted(faults, key=lambda pair: pair[1].owner is None)
     ]
+
+
+def _stray_methods(module: Module, missing: tuple[str, ...]) -> list[str]:
+    methods = {name.partition(".")[2] for name in missing}
+    return [
+        f"The method {step.node.name} in {step.source.cell.label}, line {step.line} is outside its "
+        "class, so it was not used. Keep it indented under the class, in the same cell."
+        for step in module.needs.top_level
+        if isinstance(step.node, Function) and step not in module.needs.kept
+        if step.node.name in methods and "self" in parameters(step.node)
+    ]
+
+
+def _has_undecoded_text(module: Module) -> bool:
+    """In comments and docstrings it does no harm."""
+    nodes = [node for step in module.needs.kept for own in step.own_nodes for node in ast.walk(own)]
+    docstrings = {node.value for node in nodes if isinstance(node, ast.Expr)}
+    texts = (n.value for n in nodes if isinstance(n, ast.Constant) and n not in docstrings)
+    return any(isinstance(text, str) and "\N{REPLACEMENT CHARACTER}" in text for text in texts)
 
 
 def _repeated(module: Module, graded: set[str]) -> list[str]:
@@ -61,33 +88,31 @@ def _repeated(module: Module, graded: set[str]) -> list[str]:
     return notes
 
 
-def _skipped(module: Module) -> list[str]:
-    """One place for each run of skipped lines, or for each cell of a notebook."""
-    runs: dict[str, list[list[Step]]] = defaultdict(list)
-    running = False
+def _skipped(module: Module) -> str:
+    """As in "cells 2, 9" or "lines 3-5, 40". Empty if nothing was skipped."""
+    runs: list[list[Step]] = [[]]
     for step in module.needs.top_level:
-        label = step.source.cell.label
         if step in module.needs.kept:
-            running = False
-        elif not _is_inert(step.node):
-            if not (running and runs[label]):
-                runs[label].append([])
-            runs[label][-1].append(step)
-            running = True
-    places = []
-    for label, found in runs.items():
-        if label != module.path:
-            places.append(label.removeprefix(f"{module.path}, "))
-            continue
-        for run in found:
-            first = run[0].line
-            last = (run[-1].node.end_lineno or 0) + run[-1].source.first_line - 1
-            places.append(
-                f"{label} lines {first}-{last}" if last > first else f"{label} line {first}"
-            )
-    return places
+            runs.append([])
+        elif not _is_inert(step):
+            runs[-1].append(step)
+    labels = dict.fromkeys(step.source.cell.label for run in runs for step in run)
+    if module.path in labels:
+        unit, places = "line", [_lines_of(run) for run in runs if run]
+    else:
+        unit, places = "cell", [label.rpartition(" ")[2] for label in labels]
+    return f"{unit}{'' if few(places).isdigit() else 's'} {few(places)}" if places else ""
 
 
-def _is_inert(node: ast.stmt) -> bool:
-    is_docstring = isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
-    return is_docstring or isinstance(node, Definition | Import | ast.Pass)
+def _lines_of(run: list[Step]) -> str:
+    first = run[0].line
+    last = (run[-1].node.end_lineno or 0) + run[-1].source.first_line - 1
+    return f"{first}-{last}" if last > first else str(first)
+
+
+def _is_inert(step: Step) -> bool:
+    """Nobody need be told of these, nor of the starter notebook's own check cells."""
+    match step.node:
+        case ast.Expr(ast.Constant() | ast.Call(ast.Attribute(ast.Name("homework")))):
+            return True
+    return isinstance(step.node, Definition | Import | ast.Pass)

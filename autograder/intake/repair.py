@@ -59,7 +59,9 @@ class Repair:
                 start += 1
                 continue
             end = self._end_by_tokens(start, stop, indent)
-            if self._fault(start, end, indent):
+            if (fault := self._fault(start, end, indent)) and self._is_text_cell(start, fault):
+                self.lines[start:end] = [""] * (end - start)
+            elif fault:
                 end = self._end_by_indentation(start, stop, indent)
                 self._undo_magics(start, end, indent)
             if fault := self._fault(start, end, indent):
@@ -72,6 +74,10 @@ class Repair:
             if not fault or self._header(start, end):
                 unfinished = start if self._may_go_on(start, end) else None
             start = end
+
+    def _is_text_cell(self, start: int, fault: Fault) -> bool:
+        r"""Colab exports a text cell as a plain string, in which LaTeX's \xi is a bad escape."""
+        return self.lines[start].startswith('"""') and "unicode error" in fault.message
 
     def _mend(self, start: int, end: int, fault: Fault, indent: str, owner: str) -> None:
         header = self._header(start, end)
@@ -110,7 +116,8 @@ class Repair:
         text = "\n".join(context + self.lines[start:end])
         self._spend(len(text))
         if not (fault := syntax_fault(text)):
-            return None
+            is_outside = self.lines[start][:1].strip() and indent
+            return Fault(start + 1, "this line is not indented") if is_outside else None
         shift = start - len(context)
         message = re.sub(
             r"(?<=\bline )\d{1,9}", lambda n: str(int(n[0]) + shift + self.offset), fault.message

@@ -6,6 +6,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable
 from enum import Enum
+from typing import NamedTuple
 
 from autograder.intake.names import (
     Definition,
@@ -31,11 +32,16 @@ class Role(Enum):
     SCRIPT = "is never kept"
 
 
-class Roles:
-    """`graded` are the top-level names of the definitions that students write."""
+class Given(NamedTuple):
+    """The starter's top-level names: the definitions that students write, and what it imports."""
 
-    def __init__(self, steps: list[Step], graded: set[str]) -> None:
-        self.graded = graded
+    graded: set[str]
+    imported: set[str]
+
+
+class Roles:
+    def __init__(self, steps: list[Step], given: Given) -> None:
+        self.graded = given.graded
         self.defined = {step.node.name for step in steps if isinstance(step.node, Definition)}
         self.functions: dict[str, Function] = {}
         for step in steps:
@@ -52,9 +58,9 @@ class Roles:
                 self.callers[called].append(name)
         called_anywhere = set(self.callers).union(*(step.names.calls for step in steps))
         named_training = set(filter(TRAINS.match, called_anywhere))
-        self.callables = self.defined | (set(self.callers) & set(vars(builtins)))
+        self.callables = self.defined | given.imported | (set(self.callers) & set(vars(builtins)))
         self.training = self._with_callers({".backward"} | (named_training - set(self.functions)))
-        self.suspect = self._with_callers(graded | WAITS_OR_EXITS | named_training)
+        self.suspect = self._with_callers(self.graded | WAITS_OR_EXITS | named_training)
 
     def _with_callers(self, names: set[str]) -> set[str]:
         pending = list(names)
@@ -78,7 +84,7 @@ class Roles:
         return Role.DEFINES
 
     def binds(self, step: Step) -> set[str]:
-        """A result, as in `perplexity = perplexity(model)`, does not redefine a function."""
+        """A result redefines no function or library: `loss = loss(x)`, `B, T, F = x.shape`."""
         names = step.names.binds.union(*(body.binds for body in self._bodies_run(step)))
         if isinstance(step.node, Definition | Import) or self._is_callable(step.node):
             return names

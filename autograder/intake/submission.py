@@ -18,6 +18,7 @@ from autograder.program import Program
 from autograder.results.model import Upload
 
 WEIGHTS_SUFFIXES = (".safetensors", ".pt", ".pth")
+OTHER_ARCHIVES = (".tar", ".gz", ".tgz", ".bz2", ".xz", ".rar", ".7z")
 
 
 class Submission(Struct, frozen=True):
@@ -56,9 +57,10 @@ def _read(listing: Listing, assignment: Assignment) -> Submission:
         raise Unreadable(" ".join([*bounded(problems, MAX_LISTED), "The rest is the starter."]))
     problems = bounded(problems + search.library.problems + sorted(listing.problems), MAX_LISTED)
     weights, weights_notes = _weights(listing.files, assignment.manifest.accepts_weights)
+    missing = tuple(name for name in search.definitions if name not in chosen.worked)
     notes = [
         *_choice_notes(chosen, candidates, search),
-        *code_notes(chosen.linked, search.library.graded),
+        *code_notes(chosen.linked, search.graded, missing),
         *problems,
         *weights_notes,
     ]
@@ -66,7 +68,6 @@ def _read(listing: Listing, assignment: Assignment) -> Submission:
     others = [f.path for f in listing.files if f.path not in used and not _is_weights(f)]
     if ignored := others + sorted(listing.ignored):
         notes.append(f"Ignored {few(ignored)}.")
-    missing = tuple(name for name in search.definitions if name not in chosen.worked)
     upload = Upload(chosen.file.path, tuple(bounded(notes)), missing)
     return Submission(upload, chosen.linked.program(), weights)
 
@@ -75,12 +76,16 @@ def _nothing_found(search: Search, listing: Listing, assignment: Assignment) -> 
     reasons = bounded([*search.unreadable.values(), *sorted(listing.problems)], MAX_LISTED)
     if search.foreign:
         reasons.append(
-            f"The functions of {assignment.name} ({few(search.definitions)}) are not in "
-            f"{few(search.foreign)}. Is that another assignment's work?"
+            f"No answer to {assignment.name}, such as {search.definitions[0]}, is defined in "
+            f"{few(search.foreign)}. Is that the wrong file, or another assignment's work?"
         )
+    paths = [file.path for file in search.files] or sorted(listing.ignored)
     if not reasons:
-        paths = [file.path for file in search.files]
-        reasons.append(f"There is no code in {few(paths)}." if paths else "The upload is empty.")
+        reasons.append(
+            f"There are no answers in {few(paths)}." if paths else "The upload is empty."
+        )
+    if any(path.lower().endswith(OTHER_ARCHIVES) for path in paths):
+        reasons.append("Of archives, only zips are opened.")
     return " ".join([*reasons, f"Hand in your {' or '.join(search.expected)}."])
 
 
@@ -89,14 +94,20 @@ def _choice_notes(chosen: Candidate, candidates: list[Candidate], search: Search
     if chosen.file.name not in search.expected:
         notes.append(f"Recognised {chosen.file.path} by what it defines.")
     if not chosen.worked:
-        notes.append(f"{chosen.file.path} is still the starter. Did you save it first?")
+        notes.append(
+            f"{chosen.file.path} is still the starter. Is it the right file, and did you save it?"
+        )
     used = {module.path for module in chosen.linked.modules}
     others = [each for each in candidates if each.file.path not in used]
     if untouched := [each.file.path for each in others if not each.worked]:
         notes.append(f"Passed over the untouched starter in {few(untouched)}.")
-    if worked := [each.file.path for each in others if each.worked]:
+    differs = {each.file.path: each.code() != chosen.code() for each in others if each.worked}
+    if copies := [path for path in differs if not differs[path]]:
+        notes.append(f"The same answers are in {few(copies)}.")
+    if rivals := [path for path in differs if differs[path]]:
         notes.append(
-            f"Did not grade the answers in {few(worked)}. To have one graded, hand it in alone."
+            f"Did not grade the different answers in {few(rivals)}. "
+            "If those are the ones that you meant, hand in that file alone."
         )
     return notes
 

@@ -52,7 +52,14 @@ def test_a_renamed_file_is_recognised_by_what_it_defines(hand_in, toy, is_clean,
     ],
 )
 def test_how_the_text_was_saved_does_not_matter(hand_in, toy, is_clean, save):
-    assert is_clean(hand_in(save(toy.solution)))
+    submission = hand_in(save(toy.solution))
+    assert is_clean(submission)
+    assert submission.upload.notes == ()
+
+
+def test_a_string_that_is_not_utf_8_is_not_changed_silently(hand_in):
+    assert "Save it as UTF-8" in notes_of(hand_in("def step():\n    return 'é'".encode("cp1252")))
+    assert not notes_of(hand_in("def step():\n    'é'\n    return 1".encode("cp1252")))
 
 
 @pytest.mark.parametrize("zips", [0, 1, 2, 3])
@@ -102,7 +109,7 @@ def test_stubs_and_absent_definitions_are_missing(hand_in):
 def test_the_expected_name_wins_and_the_other_is_named(hand_in, toy):
     submission = hand_in({"src/toy.py": ONE, "toy_old.py": toy.solution})
     assert submission.upload.graded == "src/toy.py"
-    assert "Did not grade the answers in toy_old.py" in notes_of(submission)
+    assert "Did not grade the different answers in toy_old.py" in notes_of(submission)
 
 
 def test_of_two_expected_names_the_one_with_more_answers_wins(hand_in, toy):
@@ -119,7 +126,18 @@ def test_two_different_candidates_are_listed_and_not_guessed_between(hand_in, na
 
 
 def test_two_copies_of_the_same_answers_are_one_candidate(hand_in, toy, is_clean):
-    assert is_clean(hand_in({"a.py": toy.solution, "b.ipynb": notebook(toy.solution, "print(1)")}))
+    submission = hand_in({"a.py": toy.solution, "b.ipynb": notebook(toy.solution, "print(1)")})
+    assert is_clean(submission)
+    assert submission.upload.notes[1:] == ("The same answers are in b.ipynb.",)
+
+
+def test_an_editors_backups_are_no_rivals(hand_in, toy, is_clean):
+    backups = dict.fromkeys(["hw.py~", "hw.py.bak", "hw.py.orig", "hw.ipynb.save"], ONE)
+    assert is_clean(hand_in({"hw.py": toy.solution, **backups}))
+
+
+def test_a_zip_that_was_downloaded_twice_is_opened(hand_in, toy, is_clean):
+    assert is_clean(hand_in({"toy.zip (1)": zipped({"HW 2\\toy.py": toy.solution})}))
 
 
 def test_a_helper_is_no_rival_to_the_file_that_imports_it(hand_in):
@@ -138,10 +156,13 @@ def test_a_helper_is_no_rival_to_the_file_that_imports_it(hand_in):
         ({"toy.py": b"%PDF-1.7\n\xff"}, "toy.py is a PDF"),
         ({"toy.ipynb": f"<!DOCTYPE html>\n{ONE}"}, "toy.ipynb is a web page"),
         ({"toy.py": ONE.encode("utf-16")}, "Save it as UTF-8"),
-        ({"toy.py": f"# coding: nonsense\n{ONE}"}, "coding line"),
+        ({"toy.docx": zipped({"a.xml": ""})}, "toy.docx is a document"),
+        ({"toy.tar.gz": b"\x1f\x8b"}, "only zips are opened"),
+        ({"Screenshot.png": b"\x89PNG"}, "no answers in Screenshot.png"),
+        ({".toy.py": ONE}, "no answers in .toy.py"),
         ({"toy.py": "def attend():\n    return 1\n"}, "another assignment"),
         ({"other.ipynb": notebook("def attend():\n    return 1\n")}, "another assignment"),
-        ({"a.png": b"\x89", "b.docx": b"PK"}, "no code in a.png, b.docx"),
+        ({"a.png": b"\x89", "b.docx": b"PK"}, "no answers in a.png, b.docx"),
     ],
 )
 def test_an_upload_without_answers_is_refused_with_the_cause(hand_in, files, cause):

@@ -83,6 +83,30 @@ def test_a_colab_export_gets_its_commented_cells_back(hand_in, toy, is_clean):
     assert text.split("\n")[line - 1].startswith("# def unroll")
 
 
+def test_a_colab_exports_text_cells_stay_text_whatever_their_latex(hand_in, toy, is_clean):
+    text = '"""$\\xi$, it\'s (\\underbrace{x}\n\n```\ndef step(x):\n    return 0\n```\n"""'
+    submission = hand_in(f"{toy.solution}\n\n{text}\n")
+    assert is_clean(submission)
+    assert submission.upload.notes == ()
+
+
+def test_a_command_typed_without_its_percent_sign_is_no_syntax_error(hand_in, toy, is_clean):
+    submission = hand_in({"toy.ipynb": notebook("pip install torch", "cd ..", toy.solution)})
+    assert is_clean(submission)
+    assert submission.upload.notes == ("Skipped notebook commands, such as !pip and %matplotlib.",)
+
+
+def test_a_method_that_was_split_off_its_class_is_pointed_out(hand_in):
+    cells = ["class Classifier:\n    n = 1", "    def forward(self):\n        return 1"]
+    notes = notes_of(hand_in({"toy.ipynb": notebook(*cells)}))
+    assert "forward in toy.ipynb, cell 2, line 1 is outside its class" in notes
+
+
+def test_check_cells_are_not_reported_as_skipped(hand_in, toy):
+    cells = [toy.solution, "homework.check('step')", "print(1)", "x = 1\ny = 2", "homework.pack()"]
+    assert notes_of(hand_in({"toy.ipynb": notebook(*cells)})).endswith(": toy.ipynb, cells 3, 4.")
+
+
 def test_an_nbconvert_export_gets_its_magic_cells_back(hand_in, toy, is_clean):
     lines = [
         f"get_ipython().run_cell_magic('time', '', {cell!r})" for cell in cells_of(toy.solution)
@@ -99,7 +123,7 @@ def test_cells_may_be_copied_reordered_and_indented(hand_in, toy, is_clean):
 
 
 def test_only_the_code_of_a_notebook_matters(hand_in, toy, is_clean):
-    outputs = [{"data": {"text/plain": "\ud83d", "application/json": [float("nan")]}}]
+    outputs = [{"data": {"text/plain": "\U0001f525", "application/json": [None]}}]
     cells = [
         {"cell_type": "markdown", "source": "def step(): pass"},
         {"cell_type": "raw", "source": ["def step(): pass"]},

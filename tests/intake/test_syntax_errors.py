@@ -1,3 +1,4 @@
+import sys
 import traceback
 
 import pytest
@@ -78,6 +79,12 @@ def test_only_the_broken_method_is_lost(hand_in, method):
     with pytest.raises(SyntaxError):
         module.Classifier().forward()
     assert "Only Classifier.forward is lost" in notes_of(submission)
+
+
+@pytest.mark.skipif(sys.version_info >= (3, 12), reason="this Python reads Colab's f-strings")
+def test_an_f_string_that_only_a_newer_python_reads_is_explained(hand_in):
+    notes = notes_of(hand_in('def step(d):\n    print(f"{d["a"]}")\n'))
+    assert "The grader's Python is older than 3.12" in notes
 
 
 def test_a_class_with_a_broken_header_raises_when_it_is_made(hand_in):

@@ -100,6 +100,13 @@ def test_a_result_stored_under_a_functions_name_does_not_replace_it(hand_in, res
     assert load(hand_in(f"def step():\n    return 7\nstep = {result}\n")).step() == 7
 
 
+@pytest.mark.parametrize("scratch", ["B, T, nn = 2, 3, 4", "nn = Classifier(3, 2)", "torch = 1"])
+def test_a_scratch_variable_does_not_replace_a_library_of_the_starter(
+    hand_in, toy, is_clean, scratch
+):
+    assert is_clean(hand_in(f"{toy.solution}{scratch}\n"))
+
+
 @pytest.mark.parametrize(
     "binding", ["other", "lambda: other()", "functools.partial(other)", "make()"]
 )
@@ -144,7 +151,7 @@ def test_the_last_definition_counts_and_the_note_says_where_it_is(hand_in):
     assert "step is defined 2 times. The last counts: toy.ipynb, cell 3, line 2" in notes_of(
         submission
     )
-    assert "do not need: cell 2." in notes_of(submission)
+    assert "do not need: toy.ipynb, cell 2." in notes_of(submission)
 
 
 def test_statements_keep_their_lines_and_names(hand_in):
@@ -153,4 +160,4 @@ def test_statements_keep_their_lines_and_names(hand_in):
     found = [(each.line, each.names) for each in submission.program.main]
     assert found == [(1, ("math",)), (5, ("step",))]
     assert submission.program.sources == {"toy.py": source}
-    assert "toy.py lines 2-3" in notes_of(submission)
+    assert "toy.py, lines 2-3" in notes_of(submission)
