@@ -42,7 +42,7 @@ class _Record(Struct, rename=":{}".format):
 def read_roster(lines: Iterable[bytes], label: str) -> dict[str, Exported]:
     """By folder name. Records are read one by one: each holds every attempt's whole results."""
     # Exports have been seen with a stray document end between two records.
-    kept = (line for line in lines if line.rstrip() != b"...")
+    kept = (b"\n" if line.rstrip() == b"..." else line for line in lines)
     events = yaml.parse(SimpleNamespace(read=lambda size: next(kept, b"")), yaml.CBaseLoader)
     roster = {}
     try:

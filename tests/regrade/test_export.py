@@ -1,4 +1,5 @@
 import zipfile
+from pathlib import Path
 
 import pytest
 
@@ -26,11 +27,20 @@ def roster(text):
     return read_roster(text.encode().splitlines(keepends=True), "roster")
 
 
-@pytest.mark.parametrize("form", [lambda folder: folder, lambda folder: folder.parent, zipped])
-def test_an_export_gives_an_entry_for_each_record_and_each_folder(tmp_path, form):
+def zipped_by_powershell(folder):
+    path = folder.with_suffix(".zip")
+    with zipfile.ZipFile(path, "w") as archive:
+        for file in filter(Path.is_file, folder.rglob("*")):
+            archive.writestr("\\".join(file.relative_to(folder.parent).parts), file.read_bytes())
+    return path
+
+
+@pytest.mark.parametrize("form", [Path, zipped, zipped_by_powershell])
+@pytest.mark.parametrize("wrappers", [0, 1, 2])
+def test_an_export_gives_an_entry_for_each_record_and_each_folder(tmp_path, form, wrappers):
     files = {"submission_1/src/é.py": "a", "submission_3/toy.py": "c", ".DS_Store": "", "x.csv": ""}
-    export = write_export(tmp_path / "download", [record(1, 4.5), record(2, 3)], files)
-    assert contents(form(export)) == {
+    export = write_export(tmp_path / "hw/submissions", [record(1, 4.5), record(2, 3)], files)
+    assert contents(form([export, *export.parents][wrappers])) == {
         "submission_1": (4.5, {"submission_1/src/é.py": b"a"}),
         "submission_2": (3, "There are no files in it."),
         "submission_3": (None, {"submission_3/toy.py": b"c"}),
@@ -64,6 +74,29 @@ def test_links_and_environments_inside_a_submission_are_not_read(tmp_path):
     }
 
 
+def test_an_environment_does_not_count_against_a_zipped_submission(tmp_path, monkeypatch):
+    monkeypatch.setattr("autograder.regrade.export.MAX_FILES", 5)
+    files = {f"a/.venv/{n}.py": "" for n in range(9)} | {"a/toy.py": "a", "b/toy.py": "b"}
+    found = contents(zipped(write_files(tmp_path / "class", files)))
+    assert found["a"][1] == {"a/.venv": b"", "a/toy.py": b"a"}
+
+
+def test_staff_may_link_a_submission_in(tmp_path):
+    write_files(tmp_path, {"elsewhere/toy.py": "a", "class/b.py": "b"})
+    (tmp_path / "class/a").symlink_to(tmp_path / "elsewhere")
+    (tmp_path / "class/gone").symlink_to(tmp_path / "absent")
+    found = contents(tmp_path / "class")
+    assert (found["a"][1], list(found)) == ({"a/toy.py": b"a"}, ["a", "b.py", "gone"])
+
+
+def test_names_in_a_zip_from_macos_keep_their_script(tmp_path):
+    path = tmp_path / "class.zip"
+    with zipfile.ZipFile(path, "w") as archive:
+        archive.writestr("XXXXXX.py", "a")
+    path.write_bytes(path.read_bytes().replace(b"XXXXXX", "学生".encode()))
+    assert list(contents(path)) == ["学生.py"]
+
+
 def test_a_submission_past_the_limit_is_refused_unread(tmp_path):
     write_files(tmp_path, {"a/data": "", "b/toy.py": "b"})
     with (tmp_path / "a/data").open("wb") as sparse:
@@ -88,6 +121,7 @@ def test_a_bad_member_of_a_zip_costs_only_its_own_submission(tmp_path):
     [
         ({}, "absent", "cannot read .*absent"),
         ({"cut.zip": "PK"}, "cut.zip", "neither a folder nor a whole zip"),
+        ({"submissions.zip": "PK"}, "", "name that zip itself"),
         ({".DS_Store": ""}, "", "holds no submissions"),
         ({"submission_metadata.yml": ""}, "", "lists no submissions"),
         ({"submission_metadata.yml": "a: [1\nb: 2"}, "", "is damaged"),
