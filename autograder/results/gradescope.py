@@ -8,14 +8,18 @@ from typing import Any, Literal
 
 import msgspec
 
+from autograder.results.digest import digest
 from autograder.results.model import Check, Report, Visibility
 from autograder.results.text import clipped, inert_line
-from autograder.results.view import Paragraph, Row, View, view_of
+from autograder.results.view import Paragraph, Row, Section, View, view_of
 
 FORMAT = 1
 # Gradescope cuts the middle out of an output of 100,000 characters, which would ruin a picture.
 OUTPUT_LIMIT = 99_000
 TEXT_LIMIT = 30_000
+OVERVIEW = "Where your answers lost points:"
+MAX_CAUSES = 2
+CAUSE_LIMIT = 700
 Status = Literal["graded", "unreadable", "rate_limited", "grader_error"]
 
 
@@ -60,18 +64,37 @@ def _status(report: Report) -> Status:
 
 def _summary_rows(report: Report, view: View) -> list[dict[str, Any]]:
     upload = _unscored_row("Your submission", [*view.upload, *view.notices])
-    complete = _status(report) == "graded" and not report.upload.missing
+    complete = _status(report) == "graded" and not report.missing
     upload["status"] = "passed" if complete else "failed"
-    rows = [upload, _unscored_row(f"Visible checks: {view.visible_marks}", view.caveats)]
+    visible = view_of(report, student_view=True).sections
+    overview = [line for section in visible for line in _what_to_mend(section)]
+    overview = [*view.caveats, "", OVERVIEW, *overview] if overview else view.caveats
+    rows = [upload, _unscored_row(f"Visible checks: {view.visible_marks}", overview)]
     if report.adjusted_score is not None:
         rows.append(_unscored_row("Total", [view.total], view.total_visibility))
     return rows
 
 
+def _what_to_mend(section: Section) -> list[str]:
+    """Each check has a row of its own, so a part's causes are also told here, once each."""
+    part = digest(section)
+    if all(row.outcome == "passed" for row in section.rows) or (
+        section.untouched and not part.groups
+    ):
+        return []
+    causes = [
+        next((p.text for p in group.paragraphs if p.kind in ("diagnosis", "symptom")), "")
+        for group in part.groups
+        if group.failed
+    ]
+    lines = [f"{section.id}: {section.marks} ({part.verdict})"]
+    return ["", *lines, *(clipped(cause, CAUSE_LIMIT) for cause in causes[:MAX_CAUSES] if cause)]
+
+
 def _unscored_row(
     name: str, lines: list[str], visibility: Visibility = "visible"
 ) -> dict[str, Any]:
-    output = clipped("\n".join(lines), TEXT_LIMIT)
+    output = clipped("\n".join(lines).strip(), TEXT_LIMIT)
     return {"name": name, "output": output, "visibility": visibility, "tags": [], "extra_data": {}}
 
 

@@ -133,5 +133,11 @@ class Report(Struct):
         return round(sum(result.check.points for result in self.results), 4)
 
     @property
+    def missing(self) -> list[str]:
+        """Of the parts graded. At the milestone, the later ones are not yet due."""
+        due = {name for part in self.parts for name in part.definitions}
+        return [name for name in self.upload.missing if name in due]
+
+    @property
     def has_grader_error(self) -> bool:
         return self.fault is not None or any(r.outcome == "grader_error" for r in self.results)

@@ -6,6 +6,7 @@ import textwrap
 from typing import Any
 
 from autograder.results.digest import Digest, digest
+from autograder.results.gradescope import OVERVIEW
 from autograder.results.model import Report
 from autograder.results.text import counted, inert, inert_line, out_of
 from autograder.results.view import Paragraph, view_of
@@ -51,7 +52,9 @@ def render_results_json(data: dict[str, Any]) -> str:
     checks = [test for test in data["tests"] if "max_score" in test]
     for test in data["tests"]:
         if "max_score" not in test:
-            lines += [inert_line(test["name"]), *_prose([_output_text(test)], 2)]
+            # The subtotal's overview would only repeat the parts below.
+            output = _output_text(test).partition(OVERVIEW)[0]
+            lines += [inert_line(test["name"]), *_prose([output], 2)]
     parts: dict[str, list[dict[str, Any]]] = {}
     for test in checks:
         parts.setdefault(test["tags"][0], []).append(test)
@@ -66,9 +69,12 @@ def render_results_json(data: dict[str, Any]) -> str:
 def _exported_rows(part: str, tests: list[dict[str, Any]]) -> list[str]:
     alike: dict[str, list[dict[str, Any]]] = {}
     for test in tests:
-        alike.setdefault(_output_text(test), []).append(test)
+        output = _output_text(test)
+        # A row opens with its diagnosis, if it may show one. The first row speaks for the others.
+        named = "mistake" in test.get("extra_data", {}) and test["status"] != "passed"
+        alike.setdefault(output.partition("\n")[0] if named else output, []).append(test)
     lines = []
-    for output, same in alike.items():
+    for same in alike.values():
         failed = [test for test in same if test["status"] != "passed"]
         if len(failed) < len(tests) or len(alike) > 1:
             for test in failed:
@@ -76,7 +82,7 @@ def _exported_rows(part: str, tests: list[dict[str, Any]]) -> list[str]:
                 held_back = "" if test["visibility"] == "visible" else " [held back]"
                 marks = out_of(test["score"], test["max_score"])
                 lines += _with_marks(f"  {title}{held_back}", marks)
-        lines += _prose([output], 4)
+        lines += _prose([_output_text(same[0])], 4)
     return lines
 
 

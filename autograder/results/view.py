@@ -5,7 +5,7 @@ from typing import Literal, get_args
 from msgspec import Struct
 
 from autograder.course.manifest import Feedback, Part
-from autograder.results.model import Check, Figure, Outcome, Report, Result, Upload, Visibility
+from autograder.results.model import Check, Figure, Outcome, Report, Result, Visibility
 from autograder.results.text import counted, inert, inert_line, number, out_of
 
 GRADER_FAULT = (
@@ -33,8 +33,12 @@ RELEASES: dict[Visibility, str] = {
 }
 
 
+# In the order of a check's feedback: what to mend comes before the evidence.
+Kind = Literal["diagnosis", "symptom", "note", "section", "stand_in", "example", "printed"]
+
+
 class Paragraph(Struct, frozen=True):
-    kind: Literal["stand_in", "symptom", "note", "diagnosis", "section", "example", "printed"]
+    kind: Kind
     text: str
 
     @property
@@ -59,12 +63,16 @@ class Row(Struct, frozen=True):
 
 
 class Section(Struct, frozen=True):
-    """A part. `withheld` counts its checks that this reader may not see."""
+    """A part. `withheld` counts its checks that this reader may not see.
+
+    `untouched` says that the upload's lines list all of its definitions as missing.
+    """
 
     id: str
     title: str
     rows: list[Row]
     withheld: int
+    untouched: bool
 
     @property
     def marks(self) -> str:
@@ -98,7 +106,7 @@ def view_of(report: Report, student_view: bool) -> View:
     last_release = max(visibilities, key=list(RELEASES).index)
     return View(
         title=inert_line(f"{report.title} ({report.stage})"),
-        upload=[] if report.rate_limited else _upload_lines(report.upload),
+        upload=[] if report.rate_limited else _upload_lines(report),
         notices=notices,
         sections=[section for section in sections if section.rows or section.withheld],
         visible_marks=_marks(visible),
@@ -113,7 +121,9 @@ def _section(report: Report, part: Part, student_view: bool) -> Section:
     results = [result for result in report.results if result.check.part == part.id]
     shown = [r for r in results if r.check.visibility == "visible" or not student_view]
     rows = [_row(result, part, report.feedback) for result in shown]
-    return Section(part.id, inert_line(part.title), rows, len(results) - len(shown))
+    untouched = bool(part.definitions) and set(part.definitions) <= set(report.upload.missing)
+    untouched |= report.upload.refusal is not None
+    return Section(part.id, inert_line(part.title), rows, len(results) - len(shown), untouched)
 
 
 def _row(result: Result, part: Part, feedback: Feedback) -> Row:
@@ -132,7 +142,7 @@ def _row(result: Result, part: Part, feedback: Feedback) -> Row:
         paragraphs = []
     else:
         paragraphs, verdict = [Paragraph("symptom", check.hide_errors)], "failed"
-    paragraphs.sort(key=lambda paragraph: paragraph.kind == "printed")
+    paragraphs.sort(key=lambda paragraph: get_args(Kind).index(paragraph.kind))
     return Row(
         check,
         inert_line(check.title),
@@ -168,14 +178,14 @@ def _paragraphs(result: Result, part: Part, level: Feedback) -> list[Paragraph]:
     return [Paragraph("example", result.example)] if level == "example" else []
 
 
-def _upload_lines(upload: Upload) -> list[str]:
+def _upload_lines(report: Report) -> list[str]:
+    upload = report.upload
     lines = [f"Graded: {upload.graded}"] if upload.graded else []
     if upload.refusal is not None:
         lines.append(f"Nothing could be graded. {upload.refusal}")
-    lines += upload.notes
-    if upload.missing:
-        lines.append(f"Missing: {', '.join(upload.missing)}")
-    return [inert_line(line) for line in lines]
+    if report.missing:
+        lines.append(f"Missing: {', '.join(report.missing)}")
+    return [inert_line(line) for line in [*lines, *upload.notes]]
 
 
 def _marks(rows: list[Row]) -> str:

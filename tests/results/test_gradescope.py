@@ -6,7 +6,7 @@ import pytest
 
 from autograder.results.gradescope import results_json
 from autograder.results.model import Figure, LeaderboardEntry, Upload
-from tests.results.samples import PNG, held_back, report, result
+from tests.results.samples import PARTS, PNG, held_back, report, result
 
 
 def results(*checks, **fields):
@@ -26,9 +26,24 @@ def test_the_upload_comes_first_then_the_subtotal_then_the_parts_in_order():
         "decode: Values.",
     ]
     first, second = data["tests"][:2]
-    assert first["output"] == "Graded: Copy of seq2seq.ipynb\nSkipped cell 3.\nMissing: decode"
+    assert first["output"] == "Graded: Copy of seq2seq.ipynb\nMissing: decode\nSkipped cell 3."
     assert not {"score", "max_score"} & {*first, *second}
     assert data["score"] == 5
+
+
+def test_a_part_that_is_not_due_is_not_missing():
+    data = results(result(), parts=PARTS[:1], upload=Upload("a.py", missing=("decode",)))
+    assert (data["tests"][0]["output"], data["tests"][0]["status"]) == ("Graded: a.py", "passed")
+
+
+def test_the_subtotal_tells_each_visible_cause_once():
+    named = {"mistake": "late_mask", "behaviour": "masks late"}
+    wrong = [result("wrong", symptom=f"Row {n}.", **named) for n in range(3)]
+    secret = held_back("raised", part="decode", symptom="SECRET")
+    overview = results(*wrong, result(part="decode"), secret)["tests"][1]["output"]
+    assert overview.endswith(
+        "lost points:\n\nattend: 0 / 6 (wrong)\nYour answer behaves like one that masks late."
+    )
 
 
 def test_a_check_carries_the_fields_that_staff_script_against():

@@ -2,7 +2,7 @@ import json
 import re
 
 from autograder.results.gradescope import results_json
-from autograder.results.model import Figure
+from autograder.results.model import Figure, Upload
 from autograder.results.terminal import render_faults, render_results_json, render_terminal
 from tests.results.samples import PNG, held_back, report, result
 
@@ -26,8 +26,8 @@ def test_a_failure_is_explained_and_a_passed_part_takes_one_line():
         "",
         "attend: Attention | 1 of 2 passed | 2 / 4",
         "  Padding. [held back] | wrong | 0 / 2",
-        "    Rows 0 and 2 differ.",
         "    Your answer behaves like one that masks after the softmax.",
+        "    Rows 0 and 2 differ.",
         "    Handout, section 3.2.",
         "    To reproduce:",
         "      attend(x)",
@@ -45,10 +45,31 @@ def test_a_diagnosis_repeated_over_a_part_is_said_once():
     checks = [
         result("wrong", f"Case {n}.", symptom=f"Row {n // 2}.", **LATE_MASK) for n in range(4)
     ]
+    graded = report(*checks)
+    assert all(f"Case {n}." in render_terminal(graded) for n in range(4))
+    for text in render_terminal(graded), render_results_json(json.loads(results_json(graded))):
+        said = ["masks after", "Handout", "Row 0.", "Row 1."]
+        assert [text.count(words) for words in said] == [1, 1, 1, 0]
+
+
+def test_an_error_on_one_line_is_one_cause_whatever_its_sizes():
+    errors = [(3, 7), (45, 7), (3, 9)]
+    checks = [
+        result("raised", symptom=f"Size {size}\n  a.py, line {line}") for size, line in errors
+    ]
     text = render_terminal(report(*checks))
-    assert all(f"Case {n}." in text for n in range(4))
-    said = ["masks after", "Handout", "Row 0.", "Row 1.", "The same mistake as above."]
-    assert [text.count(words) for words in said] == [1] * 5
+    assert [text.count(words) for words in ("line 7", "line 9", "Size 45")] == [1, 1, 0]
+
+
+def test_a_part_that_is_listed_as_missing_takes_one_line():
+    stub = result("not_attempted", symptom="Still a stub.")
+    text = render_terminal(report(stub, upload=Upload("a.py", missing=("attend",))))
+    assert lines(text)[2:6] == [
+        "  Missing: attend",
+        "",
+        "attend: Attention | not attempted | 0 / 2",
+        "",
+    ]
 
 
 def test_a_stub_is_not_listed_check_by_check():
