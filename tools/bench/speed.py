@@ -1,0 +1,63 @@
+"""Grading rnn without training, in multiples of the CPU time of `import torch`."""
+
+import itertools
+import random
+from pathlib import Path
+from statistics import median
+
+from autograder.course.assignment import load_assignment
+from autograder.course.variants import apply_mistake, load_catalogue
+from autograder.files import write_atomically
+from tools.bench.usage import Usage, run_autograder, run_python
+
+ROUNDS = 9
+CLASS_SIZES = (1, 40, 400)
+SOLUTION = Path("solutions/rnn/rnn.py")
+
+
+def one_submission(scratch: Path) -> None:
+    rnn = load_assignment(Path(), "rnn")
+    mistake = next(m for m in load_catalogue(rnn).mistakes if m.id == "birnn_starts_in_padding")
+    write_atomically(scratch / "rnn.py", apply_mistake(rnn, mistake).encode())
+    grade = ("-m", "autograder", "grade", "rnn", "--skip-training")
+    commands = {
+        "import torch": ("-c", "import torch"),
+        "autograder, the solution": (*grade, SOLUTION),
+        "autograder, a mistake in birnn_forward": (*grade, scratch / "rnn.py"),
+        "gradescope-utils, the solution": ("-m", "tools.bench.in_process", "rnn", SOLUTION),
+    }
+    # The commands take turns, so that a busy spell of the machine slows them all.
+    rounds = [[run_python(*each).cpu_seconds for each in commands.values()] for _ in range(ROUNDS)]
+    print(f"One submission, median of {ROUNDS}{'CPU s':>23}{'ratio':>8}")
+    for index, title in enumerate(commands):
+        seconds = median(times[index] for times in rounds)
+        ratio = median(times[index] / times[0] for times in rounds)
+        print(f"{title:42}{seconds:8.2f}{ratio:8.2f}")
+
+
+def whole_class(scratch: Path) -> None:
+    rnn = load_assignment(Path(), "rnn")
+    right = [rnn.solution, *map(Path.read_text, sorted(SOLUTION.parent.glob("alternatives/*.py")))]
+    mistakes = random.Random(0).sample(load_catalogue(rnn).mistakes, 20)
+    wrong = [apply_mistake(rnn, mistake) for mistake in mistakes]
+    print(f"{'Regrade with --jobs 1':22}{'size':>6}{'CPU s':>8}{'each further':>14}{'peak MB':>9}")
+    for title, sources in {"all right": right, "half with a mistake": right * 5 + wrong}.items():
+        imports, runs = [_import_seconds()], []
+        for size in CLASS_SIZES:
+            runs.append(_regrade(sources, size, scratch / f"{title} {size}"))
+            imports.append(_import_seconds())
+        for size, usage in zip(CLASS_SIZES[1:], runs[1:], strict=True):
+            further = (usage.cpu_seconds - runs[0].cpu_seconds) / (size - 1) / median(imports)
+            print(f"{title:22}{size:6}{usage.cpu_seconds:8.1f}{further:14.2f}{usage.peak_mb:9.0f}")
+
+
+def _import_seconds() -> float:
+    return median(run_python("-c", "import torch").cpu_seconds for _ in range(3))
+
+
+def _regrade(sources: list[str], size: int, folder: Path) -> Usage:
+    for number, source in zip(range(size), itertools.cycle(sources)):
+        # No two submissions are the same bytes, so no cache can serve one from another.
+        write_atomically(folder / f"in/{number}/rnn.py", f"{source}\n# {number}\n".encode())
+    options = ("--out", folder / "out", "--skip-training", "--jobs", 1)
+    return run_autograder("regrade", "rnn", folder / "in", *options)
