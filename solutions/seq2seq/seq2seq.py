@@ -199,7 +199,7 @@ class AdditiveScore(nn.Module):
 def attend(scores: Tensor, values: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
     """[B, S], [B, S, K], [B] -> (context [B, K], weights [B, S]):
 
-    softmax over the real positions, none on padding.
+    softmax over the real positions, and the weight 0 on padding.
     """
     # BEGIN SOLUTION
     positions = torch.arange(scores.size(1), device=scores.device)
@@ -273,9 +273,10 @@ class LuongDecoder(nn.Module):
 
 
 def greedy_decode(decoder: nn.Module, state: State, max_length: int) -> list[list[int]]:
-    """A decoder and its first state, for B sentences -> B lists of token ids, without BOS or EOS.
+    """A decoder and its first state, for B sentences -> B lists of token ids.
 
     Each row takes its likeliest token at each step, until its EOS or for max_length >= 1 steps.
+    The lists hold neither the opening BOS nor the closing EOS.
     """
     # BEGIN SOLUTION
     token = torch.full((len(state[0]),), BOS, device=state[0].device)
@@ -297,7 +298,7 @@ def beam_search(
 
     Each step keeps the beam_size likeliest extensions of the live hypotheses, and sets aside those
     that end in EOS. The search stops when none is live, or after max_length >= 1 steps. The best
-    of all that were set aside or are still live wins, by score = ln P / n ** alpha, where n counts
+    of all that were set aside or are still live wins, by score = ln P / m ** alpha, where m counts
     a hypothesis's tokens, with its EOS if it has one and without BOS.
     """
     # BEGIN SOLUTION

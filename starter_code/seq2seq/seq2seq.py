@@ -156,7 +156,7 @@ class AdditiveScore(nn.Module):
 def attend(scores: Tensor, values: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
     """[B, S], [B, S, K], [B] -> (context [B, K], weights [B, S]):
 
-    softmax over the real positions, none on padding.
+    softmax over the real positions, and the weight 0 on padding.
     """
     raise NotImplementedError("attend")
 
@@ -208,9 +208,10 @@ class LuongDecoder(nn.Module):
 
 
 def greedy_decode(decoder: nn.Module, state: State, max_length: int) -> list[list[int]]:
-    """A decoder and its first state, for B sentences -> B lists of token ids, without BOS or EOS.
+    """A decoder and its first state, for B sentences -> B lists of token ids.
 
     Each row takes its likeliest token at each step, until its EOS or for max_length >= 1 steps.
+    The lists hold neither the opening BOS nor the closing EOS.
     """
     raise NotImplementedError("greedy_decode")
 
@@ -222,7 +223,7 @@ def beam_search(
 
     Each step keeps the beam_size likeliest extensions of the live hypotheses, and sets aside those
     that end in EOS. The search stops when none is live, or after max_length >= 1 steps. The best
-    of all that were set aside or are still live wins, by score = ln P / n ** alpha, where n counts
+    of all that were set aside or are still live wins, by score = ln P / m ** alpha, where m counts
     a hypothesis's tokens, with its EOS if it has one and without BOS.
     """
     raise NotImplementedError("beam_search")

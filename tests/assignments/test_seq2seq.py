@@ -10,6 +10,7 @@ from types import SimpleNamespace
 import pytest
 import torch
 import torch.nn.functional as F
+from sacrebleu import corpus_bleu
 from torch import nn
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 from torch.testing import assert_close
@@ -232,6 +233,15 @@ def test_a_trained_model_translates_its_pairs_and_shows_where_it_looked():
     weights, english, spanish = TASK.alignment(model, m.greedy_decode, "uno dos")
     assert (english, spanish) == (["one", "two", "</s>"], ["uno", "dos", "</s>"])
     assert_close(weights.sum(dim=1), torch.ones(3))
+
+
+def test_the_kits_bleu_is_sacrebleus_and_the_handouts():
+    references = ["i like green tea .", "the cat sat on the mat ."]
+    for translations in (["i like green tea", "the the the cat"], ["", "a cat sat on the mat . ."]):
+        expected = corpus_bleu(translations, [references], tokenize="none").score
+        assert kit.bleu(translations, references) == pytest.approx(expected)
+    assert kit.bleu(["i like green tea too ."], references[:1]) == pytest.approx(53.7, abs=0.05)
+    assert kit.bleu(["", ""], references) == 0
 
 
 def test_no_evaluated_sentence_is_in_another_split_in_either_language():

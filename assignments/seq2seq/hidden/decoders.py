@@ -72,7 +72,7 @@ def check_order(build, token_moves_weights):
 
 def check_chosen_rows(build):
     """Goes on from some rows of a state, as beam search does, after the decoder did other work."""
-    first, other = encoded([5, 5, 5], 5, SIZES[2]), encoded([5, 5, 5], 5, SIZES[2])
+    first, other = encoded([5, 5, 5], 5, SIZES[2]), encoded([2, 5, 3], 5, SIZES[2])
     tokens, rows = draw_ids(SIZES[0], 2, 4), torch.tensor([2, 0, 0, 1])
 
     def scenario(m):

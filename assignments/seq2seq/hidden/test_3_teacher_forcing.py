@@ -1,14 +1,16 @@
 import pytest
 import torch
 from gradescope_utils.autograder_utils.decorators import visibility, weight
-from seq2seq_kit import EOS
+from seq2seq_kit import EOS, PAD
 
 from autograder.checks import compare, draw_ids
 
 pytestmark = pytest.mark.part("teacher_forcing")
 
 
-def check(source_lengths, target_lengths, widths, sizes=(13, 11, 7), gradients=False, haste=0):
+def check(
+    source_lengths, target_lengths, widths, sizes=(13, 11, 7), gradients=False, haste=0, junk=True
+):
     source_words, target_words, hidden = sizes
     source_lengths, target_lengths = torch.tensor(source_lengths), torch.tensor(target_lengths)
     rows = torch.arange(len(source_lengths))
@@ -17,6 +19,8 @@ def check(source_lengths, target_lengths, widths, sizes=(13, 11, 7), gradients=F
     strides = 1 + draw_ids(target_words - EOS - 2, len(rows), widths[1])
     target = EOS + 1 + strides.cumsum(dim=1) % (target_words - EOS - 1)
     target[rows, target_lengths - 1] = EOS
+    if not junk:
+        target[torch.arange(widths[1]) >= target_lengths[:, None]] = PAD
 
     def scenario(m):
         encoder = m.kit.ToyEncoder(source_words, hidden)
@@ -58,3 +62,4 @@ def test_one():
 def test_extra_padding():
     """Long targets, and padding on every row, with gradients."""
     check([4, 1, 2, 3], [12, 1, 9, 5], widths=(6, 14), gradients=True)
+    check([2, 3], [3, 2], widths=(4, 5), junk=False)

@@ -51,6 +51,15 @@ def test_extra_padding():
 @visibility("after_published")
 def test_large_logits():
     """Logits near 200 and -200."""
+
+    def ever_less_likely(m):
+        target, lengths = torch.tensor([[3, 3]]), torch.tensor([2])
+        rows = (torch.tensor([0.0, 0, 0, -gap]).repeat(1, 2, 1) for gap in (50, 70))
+        near, far = (float(m.sequence_loss(row, target, lengths)) for row in rows)
+        assert near != far, "The loss stopped growing as the gold token became very unlikely."
+        return near, far
+
+    compare(ever_less_likely, returns="the first loss, the second loss")
     logits, target = (draw(2, 3, 11) * 4).round() / 4, words(2, 3)
     logits += torch.tensor([200.0, -200.0])[:, None, None]
     logits[0, 1, target[0, 1]] = -200

@@ -7,10 +7,10 @@ from autograder.checks import compare
 pytestmark = pytest.mark.part("greedy_decode")
 
 
-def check(scripts, max_length):
+def check(scripts, max_length, integers=False):
     def scenario(m):
         decoder = m.kit.ScriptedDecoder(*scripts)
-        rows = m.greedy_decode(decoder, decoder.first_state(), max_length)
+        rows = m.greedy_decode(decoder, decoder.first_state(integers), max_length)
         assert hasattr(rows, "__len__"), "Return a list that holds one list of ids for each row."
         return {f"row {index}": spelt(row) for index, row in enumerate(rows)}
 
@@ -32,8 +32,8 @@ def test_different_lengths():
 @weight(1)
 @visibility("after_published")
 def test_one():
-    """A batch of one."""
-    check([saying("d b b c")], max_length=9)
+    """A batch of one, whose state begins with a tensor of integers."""
+    check([saying("d b b c")], max_length=9, integers=True)
 
 
 @weight(1.5)

@@ -7,9 +7,9 @@ from autograder.checks import compare
 pytestmark = pytest.mark.part("beam_search")
 
 
-def search(m, script, *settings):
+def search(m, script, *settings, integers=False):
     decoder = m.kit.ScriptedDecoder(script)
-    result = m.beam_search(decoder, decoder.first_state(), *settings)
+    result = m.beam_search(decoder, decoder.first_state(integers), *settings)
     assert isinstance(result, tuple | list) and len(result) == 2, (
         "Return two things: the best hypothesis's list of ids, and its score."
     )
@@ -49,8 +49,9 @@ def test_example_with_alpha():
 
 @weight(0.5)
 def test_never_ends():
-    """A decoder that never ends."""
-    check({"<s>": {"b": 0.3, "d": 0.7}}, 2, 3, 0.5)
+    """A decoder that never ends, and whose state begins with a tensor of integers."""
+    script = {"<s>": {"b": 0.3, "d": 0.7}}
+    compare(lambda m: search(m, script, 2, 3, 0.5, integers=True), returns="translation, score")
 
 
 @weight(1.5)

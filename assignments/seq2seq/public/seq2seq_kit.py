@@ -5,6 +5,7 @@ A pair is [Spanish, English]: two sentences in lower case, with a space between 
 
 import json
 import math
+from collections import Counter
 from pathlib import Path
 
 import torch
@@ -73,11 +74,11 @@ class Task:
 
     @torch.no_grad()
     def report(self, model, loss_function, greedy_decode, pairs, samples=5):
-        """Prints the perplexity of these pairs, and the first few translations."""
+        """Prints the perplexity and BLEU of these pairs, and the first few translations."""
+        translations = self.translate(model, greedy_decode, [spanish for spanish, _ in pairs])
         print(f"perplexity: {self._loss(model, loss_function, pairs).exp():.2f}")
-        shown = pairs[:samples]
-        translations = self.translate(model, greedy_decode, [spanish for spanish, _ in shown])
-        for (spanish, english), translation in zip(shown, translations, strict=True):
+        print(f"BLEU: {bleu(translations, [english for _, english in pairs]):.1f}")
+        for (spanish, english), translation in zip(pairs[:samples], translations, strict=False):
             print(f"\n{spanish}\n  model:     {translation}\n  reference: {english}")
 
     def _loss(self, model, loss_function, pairs):
@@ -149,7 +150,7 @@ def batches(pairs, steps, batch_size):
 
 
 class Adam:
-    """torch.optim.Adam's update, without the seconds that its first use spends on imports."""
+    """torch.optim.Adam with betas=(0.9, 0.98), without the seconds that it spends on imports."""
 
     def __init__(self, parameters):
         self.slots = [(each, torch.zeros_like(each), torch.zeros_like(each)) for each in parameters]
@@ -164,6 +165,27 @@ class Adam:
                 square.lerp_(parameter.grad.square(), 0.02)
                 spread = (square / (1 - 0.98**self.count)).sqrt_().add_(1e-8)
                 parameter.addcdiv_(mean, spread, value=-rate / (1 - 0.9**self.count))
+
+
+def bleu(translations, references):
+    """Corpus BLEU from 0 to 100: sacrebleu's figure, unless no 4-gram at all is right."""
+
+    def ngrams(sentence, n):
+        words = sentence.split()
+        return Counter(tuple(words[i : i + n]) for i in range(len(words) - n + 1))
+
+    def count(sentences, n):
+        return sum(ngrams(sentence, n).total() for sentence in sentences)
+
+    precisions = []
+    for n in range(1, 5):
+        pairs = zip(translations, references, strict=True)
+        right = sum((ngrams(said, n) & ngrams(gold, n)).total() for said, gold in pairs)
+        if right == 0:
+            return 0.0
+        precisions.append(right / count(translations, n))
+    brevity = min(1.0, math.exp(1 - count(references, 1) / count(translations, 1)))
+    return 100 * brevity * math.prod(precisions) ** 0.25
 
 
 def best_device():
@@ -261,16 +283,20 @@ class ScriptedDecoder(nn.Module):
     def __init__(self, *scripts):
         super().__init__()
         self.scripts = scripts
-        # Unused, but code that asks a real decoder for its device or its vocabulary size works.
+        # So that it takes only what a real decoder takes, and can be asked for its sizes.
+        self.embedding = nn.Embedding(len(TOY), 1)
         self.V = nn.Linear(1, len(TOY), bias=False)
 
-    def first_state(self):
-        return torch.arange(len(self.scripts)), torch.full((len(self.scripts), 32), -1)
+    def first_state(self, integers=False):
+        """Which script each row follows, as a float or an integer, and what it was fed."""
+        count, dtype = len(self.scripts), torch.int64 if integers else torch.float32
+        return torch.arange(count, dtype=dtype), torch.full((count, 32), -1)
 
     def step(self, token, state):
+        self.embedding(token)
         sentences, history = state
         history = torch.cat([history[:, 1:], token.unsqueeze(1)], dim=1)
-        rows = zip(sentences.tolist(), history.tolist(), strict=True)
+        rows = zip(sentences.long().tolist(), history.tolist(), strict=True)
         logits = torch.tensor([self._logits(self.scripts[index], fed) for index, fed in rows])
         return logits.reshape(len(history), len(TOY)), (sentences, history), None
 
