@@ -86,12 +86,15 @@ def settings(manifest: Manifest, stage: Stage) -> dict[str, str]:
     slip_days = policy.milestone_slip_days if stage == "milestone" else policy.final_slip_days
     lateness = {"day": slip_days, "minute": policy.grace_minutes}
     late = " and ".join(counted(count, unit) for unit, count in lateness.items() if count)
+    late_due_date = f"{late} after the due date" if late else "none"
+    if policy.past_cap == "keep":
+        late_due_date = "as late as you accept work"
     chosen = {
         "Autograder points": f"{sum(part.points for part in manifest.parts_of(stage)):g}",
         "Base image": "Ubuntu 22.04",
         "Container": CONTAINERS[memory],
         "Timeout": f"{timeout_setting(manifest) // 60} minutes",
-        "Late due date": f"{late} after the due date" if late else "none",
+        "Late due date": late_due_date,
     }
     if manifest.accepts_weights and stage == "final":
         chosen["Leaderboard"] = "enabled"

@@ -14,6 +14,7 @@ from autograder.course.datasets import public_files
 from autograder.errors import CheckFailed
 from autograder.grading.client import Grader
 from autograder.grading.gates import gate_findings
+from autograder.grading.self_check import POINTS as SELF_CHECK_POINTS
 from autograder.progress import Progress, quiet
 from autograder.results.model import Check
 
@@ -53,7 +54,8 @@ def self_check_zip(torch_index: str, progress: Progress = quiet) -> Zip:
         checks = _gated_checks(example, progress)
         entry = "autograder.grading.self_check"
         files = gradescope_files(example, "final", checks, torch_index, entry)
-    chosen = settings(example.manifest, "final") | {"Leaderboard": "enabled"}
+    own = {"Autograder points": str(SELF_CHECK_POINTS), "Leaderboard": "enabled"}
+    chosen = settings(example.manifest, "final") | own
     return Zip("self-check.zip", zip_bytes(files), chosen)
 
 

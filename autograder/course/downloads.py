@@ -75,6 +75,8 @@ def _check_hash(name: str, path: Path, expected: str, source: str) -> None:
 
 
 def _fetch_url(url: str, folder: Path) -> Path:
+    if ":" not in url or url.startswith("file:"):
+        raise ValueError("that is no web address; give a file of your own as `path`")
     import pooch
 
     pooch.get_logger().setLevel("ERROR")

@@ -75,6 +75,8 @@ def _run(
     manifest = assignment.manifest
     report = _with_policy(fault_report(release, manifest, "not graded"), assignment, container)
     if not report.rate_limited:
+        # Should this process be killed, a regrade still finds the slip days in the export.
+        write_atomically(container.results, results_json(report))
         try:
             with Grader(
                 assignment,

@@ -23,6 +23,7 @@ from autograder.grading.metadata import read_metadata
 from autograder.grading.release import COURSE, read_release
 
 Row = dict[str, Any]
+POINTS = 1
 MARKER = "SELF-CHECK-SECRET"
 CGROUP_FILES = ("memory.max", "memory/memory.limit_in_bytes", "cpu.max", "cpu/cpu.shares")
 
@@ -31,7 +32,7 @@ def main(container: Container) -> None:
     container.close_to_other_users()
     rows = [*_grading(container), _machine(), *_metadata(container), *_to_look_at()]
     results = {
-        "score": 1,
+        "score": POINTS,
         "extra_data": {"self_check": True},
         "tests": rows,
         "leaderboard": [{"name": "Self-check", "value": 1}],
@@ -110,7 +111,7 @@ def _to_look_at() -> list[Row]:
         _row("Look: plain text", "<b>Not bold</b> and **not bold**.", output_format="text"),
         _row("Look: held-back rows", held_back),
         _row("Held back", MARKER, visibility="after_published", extra_data={"marker": MARKER})
-        | {"score": 1, "max_score": 1, "status": "passed", "tags": ["self_check"]},
+        | {"score": POINTS, "max_score": POINTS, "status": "passed", "tags": ["self_check"]},
         _row("Look: order", "This row stands above the next one.", number="2"),
         _row("Look: order", "This row stands below the one numbered 2.", number="10"),
         _row("Look: leaderboard", "The leaderboard has a column Self-check with the value 1."),

@@ -76,7 +76,8 @@ def open_export(path: Path, out: Path) -> Iterator[list[Entry]]:
         except zipfile.BadZipFile as error:
             raise CourseError(f"{path} is neither a folder nor a whole zip: {error}") from error
         except UNREADABLE as error:
-            raise CourseError(f"cannot read {path}: {error}") from error
+            reason = getattr(error, "strerror", None) or error
+            raise CourseError(f"cannot read {path}: {reason}") from error
         if not entries:
             raise CourseError(f"{path} holds no submissions")
         yield entries

@@ -142,6 +142,12 @@ def test_the_late_policy_is_applied(toy, build, metadata, day, slip_days, score)
     assert (results["extra_data"]["slip_days"], results["score"]) == (slip_days, score)
 
 
+def test_a_run_that_is_killed_still_records_the_slip_days(toy, build, metadata):
+    results = rehearse(build("os._exit(9)"), toy.solution_path, metadata(3)).results
+    assert outcomes(results) == {"grader_error"}
+    assert json.loads(results)["extra_data"]["slip_days"] == 2
+
+
 def test_over_the_rate_limit_nothing_is_graded(toy, build, metadata):
     def limit(files):
         files[MANIFEST] += b"\n[policy.rate_limit]\nsubmissions = 1\n"
@@ -174,8 +180,9 @@ def test_wrong_arguments_get_one_line(toy, build, tmp_path, capsys):
         assert cause in line
 
 
-def test_the_self_check_reports_on_the_machine_and_the_metadata(toy, tmp_path, metadata):
+def test_the_self_check_reports_on_the_machine_and_the_metadata(toy, tmp_path, metadata, capsys):
     assert main(["build", "--self-check", "--course", str(tmp_path)]) == 0
+    assert "Autograder points  1\n" in capsys.readouterr().out
     earlier = {"submission_time": "2030-03-01T10:00:00Z", "results": {"extra_data": None}}
     history = metadata(2, previous_submissions=[earlier])
     results = rehearse(tmp_path / "dist" / "self-check.zip", toy.solution_path, history).results

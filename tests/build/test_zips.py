@@ -115,3 +115,5 @@ def test_the_settings_follow_the_manifest(toy):
     assert chosen["Timeout"] == "20 minutes"
     assert chosen["Late due date"] == "2 days and 15 minutes after the due date"
     assert settings(toy.manifest, "milestone")["Late due date"] == "none"
+    lenient = replace(toy.manifest, policy=replace(policy, past_cap="keep"))
+    assert settings(lenient, "milestone")["Late due date"] == "as late as you accept work"

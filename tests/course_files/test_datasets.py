@@ -125,6 +125,11 @@ def test_a_failed_download_leaves_nothing(with_corpus, server, cache, file, caus
     assert left_in(cache) == []
 
 
+def test_a_file_given_as_a_url_gets_the_key_to_use(with_corpus):
+    with pytest.raises(CourseError, match="as `path`"):
+        prepared_folder(with_corpus(url="lines.txt", sha256="0" * 64))
+
+
 @pytest.mark.parametrize(
     ("body", "cause"),
     [

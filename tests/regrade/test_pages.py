@@ -98,6 +98,14 @@ def test_faults_are_listed_and_students_text_stays_text_in_the_class_report(show
     assert table(page, "parts")[0][1] == "1 (100%)"
 
 
+def test_a_change_adds_up_when_training_was_skipped(show):
+    exported = Exported(score=13, training_score=10)
+    grades = [grade_of("one", exported, report(result(), left_out=10), Policy())]
+    selection = Selection(skip_training=True)
+    page = show(render_overview(Manifest("Attention", PARTS), selection, grades))
+    assert table(page, "changes") == [["one", "", "", "3", "2", "\N{MINUS SIGN}1"]]
+
+
 def test_a_class_with_nothing_graded_still_gets_its_page(show):
     grades = [grade_of("one", Exported(), report(fault="died"), Policy())]
     page = show(render_overview(Manifest("Attention", PARTS), Selection(), grades))
