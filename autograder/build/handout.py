@@ -2,6 +2,7 @@
 
 import re
 import traceback
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -39,6 +40,15 @@ class Handout:
 
     def inline_tokens(self) -> list[Token]:
         return [child for token in self.tokens for child in token.children or []]
+
+    def runnable_cells(self) -> Iterator[tuple[str, str]]:
+        """Each one's code, after the heading that it stands under."""
+        heading = ""
+        for index, token in enumerate(self.tokens):
+            if token.type == "heading_open":
+                heading = " ".join(self.tokens[index + 1].content.split())
+            elif is_runnable(token):
+                yield heading, token.content.strip("\n")
 
 
 def markdown_parser() -> MarkdownIt:
@@ -111,7 +121,9 @@ def _facts(assignment: Assignment) -> dict[str, Any]:
 def _vocabulary(assignment: Assignment, placed: list[str]) -> dict[str, Any]:
     """What a handout may use. `placed` gathers the ids of the exercises as they are rendered."""
     manifest, facts = assignment.manifest, _facts(assignment)
-    macros: Any = _environment().get_template("macros.md.j2").make_module(facts)
+    has_cells = "python run" in read_text(assignment.folder / HANDOUT)
+    template = _environment().get_template("macros.md.j2")
+    macros: Any = template.make_module(facts | {"has_cells": has_cells})
     ids = [part.id for part in manifest.parts]
 
     def exercise(part_id: str) -> str:

@@ -22,6 +22,8 @@ METADATA = {
     "language_info": {"name": "python"},
     "colab": {"toc_visible": True},
 }
+# Shows only the first line of a cell, on Colab and in Jupyter.
+FOLDED = {"cellView": "form", "jupyter": {"source_hidden": True}}
 TEXT = "text"
 GIVEN = "# Given: run this cell as it is.\n"
 HAND_IN = """## Hand in
@@ -52,7 +54,8 @@ def notebook_text(assignment: Assignment, handout: Handout, module: str) -> str:
     for label, source in _cells(assignment, handout, module):
         # An id has at most 64 characters.
         seen[label[:56]] += 1
-        cell: dict[str, Any] = {"id": f"{label[:56]}-{seen[label[:56]]}", "metadata": {}}
+        cell: dict[str, Any] = {"id": f"{label[:56]}-{seen[label[:56]]}"}
+        cell["metadata"] = FOLDED if label == "setup" else {}
         if label == TEXT:
             cells.append(cell | {"cell_type": "markdown", "source": _embed(source.strip(), uris)})
         else:

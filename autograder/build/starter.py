@@ -35,6 +35,8 @@ def starter_files(assignment: Assignment) -> dict[str, bytes]:
     }
     texts |= {f"homework/{path.name}": read_text(path) for path in TEMPLATES.glob("homework/*.py")}
     texts |= {path: render_template(f"{Path(path).name}.j2", assignment) for path in SCRIPTS}
+    if cells := list(handout.runnable_cells()):
+        texts["experiments.py"] = render_template("experiments.py.j2", assignment, cells=cells)
     for path in assignment.public_folder.glob("test_*.py"):
         texts[f"tests/{path.name}"] = _public_source(path)
     if assignment.kit_path.exists():

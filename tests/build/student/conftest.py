@@ -10,6 +10,11 @@ def without_our_pytest_plugins(monkeypatch):
     monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
 
 
+@pytest.fixture(autouse=True)
+def one_thread_for_torch(monkeypatch):
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
+
+
 @pytest.fixture
 def course(tmp_path):
     return write_files(tmp_path / "course", FILES)

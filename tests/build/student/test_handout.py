@@ -38,7 +38,7 @@ def test_points_limits_and_policy_come_from_the_manifest(course):
     for words in [
         "**Exercise 1: Doubling** (1 point)",
         "| | **Total** | | **4.5** |\n",
-        "Write `Tally.half`. Do not use torch's `div` or `mul` here.",
+        "Write `Tally.half`. Do not use torch's `div` or `mul` in this exercise.",
         "7 CPU seconds",
         "123 MB of memory",
         "The submission allows 1 slip day. There is a grace period of 15 minutes. Each day late "

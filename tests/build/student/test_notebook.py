@@ -110,7 +110,7 @@ def test_an_experiment_hides_no_real_error(session):
 
 def test_the_packed_module_behaves_as_the_kernel_does(session):
     shown, folder = session
-    assert "passes 2 of 2" in shown["check-heir"] and "3 of 3 answers" in shown["pack-again"]
+    assert "passes 2 of 2" in shown["check-heir"] and "3 of 3 functions" in shown["pack-again"]
     module = {}
     exec(unzip(folder / "first.zip")["plain.py"], module)
     tally = module["Tally"]()

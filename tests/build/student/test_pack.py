@@ -27,7 +27,7 @@ def test_stubs_are_listed_and_the_module_is_packed_without_being_run(starter):
     edit(starter / "plain.py", STUB, "return 2 * x\nraise SystemExit('ran')")
     files, output = pack(starter)
     assert files == {"plain.py": (starter / "plain.py").read_bytes()}
-    assert "1 of 3 answers" in output
+    assert "1 of 3 functions" in output
     assert "still a stub: Tally.add\n  still a stub: Tally.half\n" in output
 
 
@@ -57,7 +57,7 @@ def test_a_module_with_a_syntax_error_is_packed_with_a_warning(starter):
 def test_the_notebook_is_packed_if_the_work_is_there(starter):
     work_in_the_notebook(starter)
     files, output = pack(starter)
-    assert set(files) == {"plain.ipynb"} and "1 of 3 answers" in output
+    assert set(files) == {"plain.ipynb"} and "1 of 3 functions" in output
 
 
 def test_work_in_both_places_is_pointed_out(starter):
@@ -67,11 +67,19 @@ def test_work_in_both_places_is_pointed_out(starter):
     assert set(files) == {"plain.py"} and "plain.ipynb, which is NOT packed" in output
 
 
+def test_one_answer_in_the_module_does_not_push_out_two_in_the_notebook(starter):
+    edit(starter / "plain.py", STUB, "return 2 * x")
+    work_in_the_notebook(starter)
+    edit(starter / "plain.ipynb", 'raise NotImplementedError(\\"Tally.half\\")', "return 0")
+    files, output = pack(starter)
+    assert set(files) == {"plain.ipynb"} and "plain.py, which is NOT packed" in output
+
+
 def test_weights_are_packed_where_the_manifest_accepts_them(course, tmp_path):
     manifest = course / "assignments/plain/assignment.toml"
     edit(manifest, "format = 1", "format = 1\naccepts_weights = true")
     starter = write_files(tmp_path / "plain", starter_files(load_assignment(course, "plain")))
     write_files(starter, {"plain.py": SOLUTION})
-    assert "no trained weights are packed" in pack(starter)[1]
+    assert "optional trained weights are left out" in pack(starter)[1]
     write_files(starter, {"weights.pt": "trained"})
     assert pack(starter)[0]["weights.pt"] == b"trained"

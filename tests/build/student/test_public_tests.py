@@ -54,7 +54,7 @@ def test_a_part_with_one_of_two_answers_is_unfinished(starter):
 
 def test_a_part_that_calls_an_earlier_stub_waits_for_it(starter):
     answer(starter, "Tally.add", "self.total += double(x)")
-    assert run(starter, "--part", "add")[:2] == (1, {"add": "waiting: it needs double"})
+    assert run(starter, "--part", "add")[:2] == (1, {"add": "waiting: first write double"})
 
 
 def test_a_stub_that_no_public_test_calls_still_fails(starter):
@@ -66,6 +66,21 @@ def test_chosen_parts_run_alone_and_a_raise_behind_a_return_is_no_stub(starter):
     answer(starter, "Tally.half", "return self.total // 2")
     status, parts, _ = run(starter / "tests", "--part", "double", "--part", "half")
     assert (status, list(parts)) == (0, ["double", "half"])
+
+
+def test_a_part_without_public_tests_says_so(starter):
+    edit(starter / "homework/plain.json", '"Tally.half"', "")
+    status, parts, output = run(starter, "--part", "half")
+    assert status != 0 and "pytest reads" not in output
+    assert list(parts) == ["half"] and parts["half"].startswith("no public test")
+
+
+def test_the_handouts_cells_run_as_a_script(starter, monkeypatch):
+    monkeypatch.setenv("MPLBACKEND", "agg")
+    answer(starter, "double", "return 2 * x")
+    status, output = python(starter, "experiments.py")
+    assert status == 0 and "The result is 4" in output
+    assert "# %% 1 Doubling\nresults = {}" in (starter / "experiments.py").read_text()
 
 
 def test_an_unknown_part_gets_the_list_of_parts(starter):

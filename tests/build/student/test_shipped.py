@@ -1,6 +1,7 @@
 """The starters of the course's own assignments."""
 
 import json
+import re
 from pathlib import Path
 
 import nbformat
@@ -15,6 +16,7 @@ from autograder.course.datasets import public_files
 from autograder.course.selection import Selection
 from autograder.course.variants import alternative_paths
 from autograder.grading.client import Grader
+from autograder.intake.submission import read_submission
 from tests.build.student.plain import python, run_notebook, verdicts, write_files
 
 COURSE = Path(__file__).parents[3]
@@ -74,8 +76,22 @@ def test_the_untouched_notebook_runs_to_its_end(assignment, tmp_path):
     assert "nothing to hand in yet" in shown["pack-1"]
 
 
-def test_the_solved_notebook_runs_and_it_and_its_packed_file_get_full_marks(assignment, tmp_path):
+def shorten_training(kit):
+    """Sets the kit's constants named like STEPS, which are defaults of its training loops."""
+    text = kit.read_text(encoding="utf-8")
+    for line in re.findall(r"(?m)^[A-Z_, ]*STEPS[A-Z_, ]* = .*$", text):
+        names = re.findall(r"\w*STEPS\b", line)
+        text = text.replace(line, f"{line}; {' = '.join(names)} = 20")
+    kit.write_text(text, encoding="utf-8")
+
+
+@pytest.mark.parametrize("training", ["short", pytest.param("whole", marks=pytest.mark.slow)])
+def test_the_solved_notebook_runs_and_it_and_its_packed_file_get_full_marks(
+    assignment, training, tmp_path
+):
     folder = unpack_with_data(assignment, tmp_path)
+    if training == "short":
+        shorten_training(folder / assignment.kit_path.name)
     solved = notebook_text(assignment, render_handout(assignment), assignment.solution)
     notebook = nbformat.reads(solved, 4)
     shown = run_notebook(notebook, folder)
@@ -88,6 +104,8 @@ def test_the_solved_notebook_runs_and_it_and_its_packed_file_get_full_marks(assi
     nbformat.write(notebook, folder / f"{assignment.name}.ipynb")
     uploads = [folder / f"{assignment.name}{end}" for end in (".ipynb", "-submission.zip")]
     with Grader(assignment, device="cpu") as grader:
-        for upload in [*uploads, folder]:
+        for upload in uploads:
             report = grader.grade(upload, Selection(skip_training=True))
             assert report.score == report.max_score > 0, (upload.name, report.upload)
+    whole_folder = read_submission(folder, assignment)
+    assert whole_folder.program == read_submission(uploads[0], assignment).program
