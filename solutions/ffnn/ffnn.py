@@ -27,6 +27,7 @@ def softmax(z: Tensor, dim: int = -1) -> Tensor:
     It stays accurate for scores as large as 1000 or as small as -1000, even in one batch.
     """
     # BEGIN SOLUTION
+    # With the largest score at 0, no exponential overflows and the sum is at least 1.
     shifted = z - z.amax(dim, keepdim=True)
     exponentials = shifted.exp()
     return exponentials / exponentials.sum(dim, keepdim=True)
@@ -40,6 +41,7 @@ def cross_entropy(logits: Tensor, targets: Tensor) -> Tensor:
     gradient stay accurate even where y_gold is too small for a float to hold.
     """
     # BEGIN SOLUTION
+    # Staying with logarithms keeps a y_gold that would round to 0.
     shifted = logits - logits.amax(dim=1, keepdim=True)
     log_y = shifted - shifted.exp().sum(dim=1, keepdim=True).log()
     log_y_gold = log_y.gather(1, targets.unsqueeze(1))
@@ -81,7 +83,8 @@ def train_step(
     """Takes one step of gradient descent on `loss_fn(model(x), targets)`, updating `model`.
 
     Returns the loss from before the update. Gradients that earlier code left on the parameters
-    have no effect on the step. Frozen parameters (`requires_grad` is False) keep their values.
+    have no effect on the step. Parameters that are frozen (`requires_grad` is False), or that the
+    loss does not depend on, keep their values.
     """
     # BEGIN SOLUTION
     model.zero_grad()

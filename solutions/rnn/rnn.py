@@ -96,7 +96,7 @@ def stacked_rnn_forward(x: Tensor, lengths: Tensor, layers: list[Weights]) -> tu
 
 
 class RecurrentLayer(nn.Module):
-    """Holds the parameters of one RNN. It is complete, and it is never called."""
+    """Holds the parameters of one RNN. It has no forward: pass its weights() to your functions."""
 
     def __init__(self, input_size: int, hidden_size: int) -> None:
         super().__init__()
@@ -203,9 +203,10 @@ def rnn_backward(
     lengths = lengths.to(x.device)
     grad_x = torch.zeros_like(x)
     grad_U, grad_W, grad_b = torch.zeros_like(U), torch.zeros_like(W), U.new_zeros(H)
-    from_later = states.new_zeros(B, H)
+    from_later = states.new_zeros(B, H)  # what step t + 1 hands back to state t
     for t in reversed(range(T)):
         is_real = (t < lengths)[:, None]
+        # Every gradient of the step is linear in grad_h, so this one mask silences the padding.
         grad_h = (grad_states[:, t] + from_later) * is_real
         h_prev = states[:, t - 1] if t > 0 else states.new_zeros(B, H)
         step = rnn_step_backward(grad_h, x[:, t], h_prev, states[:, t], U, W)
@@ -266,6 +267,7 @@ def perplexity(model: nn.Module, batches: list[tuple[Tensor, Tensor]]) -> float:
     total_loss, total_tokens = 0.0, 0
     with torch.no_grad():
         for sentences, lengths in batches:
+            # lm_loss is a mean, so each batch counts as often as it has predictions.
             predicted = int((lengths - 1).sum())
             total_loss += lm_loss(model, sentences, lengths) * predicted
             total_tokens += predicted
@@ -317,6 +319,7 @@ def generate(
                     continuations[row].append(token)
             if not running:
                 break
+            # The state sums up all earlier tokens, so the model need only read the new one.
             inputs, lengths = tokens[:, None], torch.ones_like(lengths)
     return continuations
     # END SOLUTION

@@ -67,7 +67,8 @@ def train_step(
     """Takes one step of gradient descent on `loss_fn(model(x), targets)`, updating `model`.
 
     Returns the loss from before the update. Gradients that earlier code left on the parameters
-    have no effect on the step. Frozen parameters (`requires_grad` is False) keep their values.
+    have no effect on the step. Parameters that are frozen (`requires_grad` is False), or that the
+    loss does not depend on, keep their values.
     """
     raise NotImplementedError("train_step")
 

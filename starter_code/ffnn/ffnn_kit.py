@@ -15,7 +15,7 @@ from torch import Tensor, nn
 # Both word lists in data/ begin with these three tokens.
 START_ID, END_ID, UNKNOWN_ID = 0, 1, 2
 
-LM_EMBEDDING_SIZE, LM_HIDDEN_SIZE, LM_STEPS = 48, 96, 800
+LM_EMBEDDING_SIZE, LM_HIDDEN_SIZE, LM_STEPS = 48, 96, 500
 SENTIMENT_EMBEDDING_SIZE, SENTIMENT_HIDDEN_SIZE, SENTIMENT_STEPS = 32, 32, 250
 BATCH_SIZE = 64
 POINTS_ON_A_CURVE = 25
@@ -61,7 +61,7 @@ def train_language_model(
         batch, batch_lengths = _batch(tokens, lengths, rows, device)
         return sequence_loss(model(batch), batch, batch_lengths)
 
-    return _train(model, batch_loss, len(tokens), steps, 0.01, device)
+    return _train(model, batch_loss, len(tokens), steps, 0.02, device)
 
 
 def train_classifier(
@@ -170,10 +170,14 @@ def plot_losses(curves: dict[str, list[float]]) -> None:
 class ToyModel(nn.Module):
     """x [B, D] -> [B, C], for trying out `train_step`."""
 
-    def __init__(self, input_size: int, output_size: int, freeze_first: bool = False) -> None:
+    def __init__(
+        self, input_size: int, output_size: int, freeze_first: bool = False, spare: bool = False
+    ) -> None:
         super().__init__()
         self.first = nn.Linear(input_size, input_size).requires_grad_(not freeze_first)
         self.second = nn.Linear(input_size, output_size)
+        if spare:
+            self.spare = nn.Linear(input_size, output_size, bias=False)  # never used
 
     def forward(self, x: Tensor) -> Tensor:
         return self.second(self.first(x).sin())
@@ -186,10 +190,18 @@ def toy_loss(outputs: Tensor, targets: Tensor) -> Tensor:
 
 
 def leave_gradients(model: nn.Module) -> None:
-    """Leaves a gradient on each trainable parameter, as an earlier backward pass would."""
+    """Leaves a gradient on each parameter, as a backward pass before any freezing would."""
     for parameter in model.parameters():
-        if parameter.requires_grad:
-            parameter.grad = torch.ones_like(parameter)
+        parameter.grad = torch.ones_like(parameter)
+
+
+def gradient(function: Callable[..., Tensor], x: Tensor, *others: Any) -> Tensor:
+    """The gradient of the sum of `function(x, *others)` with respect to x: zeros if it has none."""
+    x = x.clone().requires_grad_()
+    total = torch.as_tensor(function(x.clone(), *others)).sum()
+    if total.requires_grad:
+        total.backward()
+    return torch.zeros_like(x) if x.grad is None else x.grad
 
 
 def trainable(model: nn.Module) -> dict[str, bool]:

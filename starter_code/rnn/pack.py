@@ -3,7 +3,7 @@
 import sys
 
 from homework.assignment import ROOT
-from homework.packing import pack_first_started, saved_module, saved_notebook
+from homework.packing import pack_most_complete, saved_module, saved_notebook
 
 if __name__ == "__main__":
-    sys.exit(0 if pack_first_started(saved_module() + saved_notebook(), ROOT) else 1)
+    sys.exit(0 if pack_most_complete(saved_module() + saved_notebook(), ROOT) else 1)

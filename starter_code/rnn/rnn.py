@@ -61,7 +61,7 @@ def stacked_rnn_forward(x: Tensor, lengths: Tensor, layers: list[Weights]) -> tu
 
 
 class RecurrentLayer(nn.Module):
-    """Holds the parameters of one RNN. It is complete, and it is never called."""
+    """Holds the parameters of one RNN. It has no forward: pass its weights() to your functions."""
 
     def __init__(self, input_size: int, hidden_size: int) -> None:
         super().__init__()

@@ -13,13 +13,13 @@ BOS, EOS = 0, 1  # the ids of <s> and </s> in the language model's vocabulary
 
 BATCH_SIZE = 32
 TAGGER_SIZES = (32, 48)  # embedding, hidden
-TAGGER_STEPS, TAGGER_RATE = 300, 0.02
+TAGGER_STEPS, TAGGER_RATE = 200, 0.02
 LM_SIZES = (64, 96)
-LM_STEPS, LM_RATE = 1000, 0.01
+LM_STEPS, LM_RATE = 600, 0.01
 
 
 def load(name):
-    """The dataset "lm", "tagging" or "attribution", from the folder `data` beside this file."""
+    """The dataset "lm" or "tagging", from the folder `data` beside this file."""
     return json.loads((Path(__file__).parent / "data" / f"{name}.json").read_bytes())
 
 
@@ -173,6 +173,7 @@ class ToyModel(nn.Module):
 
     Its state [B, 1] is the sum of the real tokens that it has read. Its logits are row
     (sum mod V) of `table` [V, V], in which the token (sum mod V) is at first all but certain.
+    At padded positions its logits are junk.
     """
 
     def __init__(self, vocab_size):
@@ -183,10 +184,13 @@ class ToyModel(nn.Module):
         assert tokens.dim() == 2, f"the model takes tokens [B, T], not {list(tokens.shape)}"
         assert lengths.shape == (len(tokens),), "the model takes one length for each row of tokens"
         assert not tokens.is_floating_point(), "the model takes token ids, not floats"
+        T = tokens.shape[1]
+        assert (lengths <= T).all(), f"the model got a length above T = {T}, its tokens' width"
         start = self.table.new_zeros(len(tokens), 1) if h0 is None else h0
-        sums = start + tokens.cumsum(dim=1)
-        read = [sum(row[:n]) for row, n in zip(tokens.tolist(), lengths.tolist(), strict=True)]
-        return self.table[sums.long() % len(self.table)], start + start.new_tensor(read)[:, None]
+        is_padding = torch.arange(T, device=tokens.device) >= lengths.to(tokens.device)[:, None]
+        sums = start + tokens.cumsum(dim=1) + is_padding
+        final = start + tokens.masked_fill(is_padding, 0).sum(dim=1, keepdim=True)
+        return self.table[sums.long() % len(self.table)], final
 
 
 def gradient_decay(gradient_norms, scales=(0.5, 1.0, 3.0), steps=40, size=32):

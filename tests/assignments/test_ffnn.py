@@ -1,4 +1,4 @@
-"""The ffnn reference against torch's own layers and the handout's arithmetic, and its kit."""
+"""The ffnn reference against torch and the handout's arithmetic, and its kit and grading."""
 
 import copy
 import math
@@ -11,6 +11,11 @@ import torch
 from torch import nn
 from torch.nn import functional as F
 
+from autograder.audit.calibration import disagreements, read_calibration
+from autograder.course.assignment import load_assignment
+from autograder.course.selection import Selection
+from autograder.grading.client import Grader
+
 ROOT = Path(__file__).parents[2]
 
 
@@ -21,6 +26,8 @@ def load(path):
 ffnn = load("solutions/ffnn/ffnn.py")
 kit = load("assignments/ffnn/public/ffnn_kit.py")
 prepare = load("assignments/ffnn/prepare.py")
+
+ASSIGNMENT = load_assignment(ROOT, "ffnn")
 
 CORPUS = [text.split() for text in ("the cat sat", "the cat ran", "the dog sat")]
 LENGTHS = torch.tensor([2, 5, 3])
@@ -148,7 +155,7 @@ def test_kits_training_loop_agrees_with_torchs_adam():
     kit.train_language_model(ours, ffnn.sequence_loss, tokens, LENGTHS, steps=5)
     adam = torch.optim.Adam(theirs.parameters(), betas=(0.9, 0.99))
     for step in range(5):
-        adam.param_groups[0]["lr"] = 0.01 * (1 - step / 5)
+        adam.param_groups[0]["lr"] = 0.02 * (1 - step / 5)
         adam.zero_grad()
         ffnn.sequence_loss(theirs(tokens), tokens, LENGTHS).backward()
         adam.step()
@@ -189,3 +196,87 @@ def test_reviews_without_a_clear_rating_are_left_out():
     ratings = {"Fine": "2.1", "Long": "-0.4", "Dull": "-0.5"}
     rows = [{"text": text, "sentiment": rating} for text, rating in ratings.items()]
     assert prepare.labelled(rows) == {"sentences": ["fine", "dull"], "labels": [1, 0]}
+
+
+@pytest.mark.parametrize("name", ASSIGNMENT.manifest.thresholds)
+def test_thresholds_are_those_that_calibration_proposed(name):
+    threshold, measurement = (
+        ASSIGNMENT.manifest.thresholds[name],
+        read_calibration(ASSIGNMENT)[name],
+    )
+    assert (threshold.full, threshold.zero) == (
+        measurement.proposed.full,
+        measurement.proposed.zero,
+    )
+    assert set(measurement.broken) == set(threshold.broken)
+    assert not list(disagreements(threshold, measurement))
+
+
+@pytest.fixture(scope="module")
+def grade():
+    """Grades one part of the solution, with `code` appended to it."""
+    with Grader(ASSIGNMENT, device="cpu") as grader:
+        yield lambda part, code: grader.grade_source(
+            f"{ASSIGNMENT.solution}\n{code}", Selection(parts=(part,), diagnose=False)
+        )
+
+
+# Each answer below ignores its weights, and the loss that costs nothing keeps its training short.
+FREE_LOSS = "def sequence_loss(logits, targets, lengths): return 0 * logits[0, 0, 0]"
+
+
+def fixed_model(name, logits):
+    return f"""
+def forward(self, tokens, lengths=None):
+    V = len(self.E.weight)
+    return {logits} + 0 * self.ffnn.c[0]
+{name}.forward = forward
+"""
+
+
+def perplexity_with(grade, logits):
+    [result] = grade("lm_training", FREE_LOSS + fixed_model("FFNNLanguageModel", logits)).results
+    assert result.score == 0
+    return result.metrics["perplexity"]
+
+
+@pytest.mark.slow
+def test_unnormalised_scores_leave_the_perplexity_as_it_is(grade):
+    even = "torch.full((1, 1, V), {}).expand(*tokens.shape, V)"
+    low, high = (perplexity_with(grade, even.format(score)) for score in (0.0, 50.0))
+    assert high == pytest.approx(low)
+    assert low > 500  # the size of the vocabulary
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("ahead", [0, 1])
+def test_reading_the_target_from_the_input_gains_nothing(grade, ahead):
+    copies = f"torch.zeros(*tokens.shape, V).scatter_(2, tokens.roll({-ahead}, 1)[..., None], 20.0)"
+    assert perplexity_with(grade, copies) > 500
+
+
+@pytest.mark.slow
+def test_a_reviews_place_in_the_batch_does_not_give_its_label_away(grade):
+    halves = "torch.eye(2)[(2 * torch.arange(len(tokens)) >= len(tokens)).long()]"
+    [result] = grade("sentiment_training", fixed_model("DeepAveragingNetwork", halves)).results
+    assert result.metrics["accuracy"] == pytest.approx(0.5, abs=0.07)
+    assert result.score == 0
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("part", "code", "kept"),
+    [
+        ("masked_mean", "def masked_mean(v, n): return v.mean(1)", {"no_padding", "batch_of_one"}),
+        (
+            "sequence_loss",
+            "def sequence_loss(z, w, n): return cross_entropy(z.flatten(0, 1), w.flatten())",
+            {"no_padding", "batch_of_one", "large_scores"},
+        ),
+        ("masked_mean", "def masked_mean(v, n): return 0 * v[:, 0]", set()),
+        ("softmax", "def softmax(z, dim=-1): return 0 * z + 1 / z.shape[dim]", set()),
+    ],
+)
+def test_credit_is_in_proportion(grade, part, code, kept):
+    passed = [result.check.id for result in grade(part, code).results if result.score]
+    assert {check.split("::test_")[-1] for check in passed} == kept

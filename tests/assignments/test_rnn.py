@@ -1,7 +1,11 @@
-"""The rnn reference against torch's own layers and autograd, and its kit and data."""
+"""The rnn reference against torch's own layers and autograd, and its kit, data and grading."""
 
+import json
 import math
+import re
 import runpy
+import shutil
+from itertools import product
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -11,8 +15,12 @@ from torch import nn
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 from torch.testing import assert_close
 
-from autograder.course.corpora import Splits, load_corpus
-from autograder.course.manifest import Corpus
+from autograder.build.handout import render_handout
+from autograder.course.assignment import load_assignment
+from autograder.course.corpora import Splits
+from autograder.course.datasets import public_files
+from autograder.course.selection import Selection
+from autograder.grading.client import Grader
 
 ROOT = Path(__file__).parents[2]
 
@@ -216,22 +224,69 @@ def test_the_datasets_hold_distinct_sentences_with_their_marks_and_credit():
     assert "It is late." not in data["attribution"]
 
 
-def test_with_a_conll_corpus_the_same_tagger_learns_its_entities(tmp_path):
-    file = tmp_path / "entities.conll"
+@pytest.fixture(scope="module")
+def ner(tmp_path_factory):
+    """The assignment as staff would set it on a CoNLL file, with small made-up corpora."""
+    course = tmp_path_factory.mktemp("course")
+    folder = Path(shutil.copytree(ROOT / "assignments/rnn", course / "assignments/rnn"))
+    shutil.copytree(ROOT / "solutions/rnn", course / "solutions/rnn")
     sentence = "Ann{0} I-PER\nLee I-PER\nsaw O\nTown{0} I-LOC\nin O\n{0} O\n\n"
-    file.write_text("".join(sentence.format(number) for number in range(100)))
-    corpus = Corpus(layout="conll", credit="synthetic", path=file.name)
-    datasets = prepare({"tatoeba": tatoeba(), "ner": load_corpus(corpus, file, tmp_path)})
-    data, hidden = datasets["tagging"], datasets["heldout_tagging"]
-    assert hidden[0] == {
+    (folder / "entities.conll").write_text("".join(map(sentence.format, range(100))))
+    words = product(["we", "you", "they"], ["see", "like", "buy"], *[["a", "b", "c", "d"]] * 2)
+    (folder / "pairs.tsv").write_text("".join(f"{' '.join(w)}.\t-\t-\n" for w in words))
+    manifest, script = folder / "assignment.toml", folder / "public/rnn_kit.py"
+    text = re.sub(r"(?m)^(sha256|member|blocked_words) = .*\n", "", manifest.read_text())
+    text = re.sub(r"(?m)^wheel = .*", 'path = "pairs.tsv"', text)
+    manifest.write_text(re.sub(r"(?m)^# (?=\[corpora.ner]|\w+ = )", "", text))
+    script.write_text(re.sub(r"(?<=_RATE = )\d+", "30", script.read_text()))  # the steps
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("AUTOGRADER_CACHE", str(course / "cache"))
+        assignment = load_assignment(course, "rnn")
+        with Grader(assignment, device="cpu") as grader:
+            yield SimpleNamespace(assignment=assignment, grader=grader)
+
+
+def grade(ner, part, old="", new=""):
+    assert old in ner.assignment.solution
+    source = ner.assignment.solution.replace(old, new)
+    report = ner.grader.grade_source(source, Selection(parts=(part,), diagnose=False))
+    assert not report.has_grader_error
+    return report
+
+
+def test_a_conll_corpus_changes_the_task_the_data_and_the_handout(ner):
+    data = json.loads(public_files(ner.assignment)["data/tagging.json"])
+    assert data["dev"][0] == {
         "tokens": ["<Unk>", "Lee", "saw", "<Unk>", "in", "<number>"],
         "tags": ["B-PER", "I-PER", "O", "B-LOC", "O", "O"],
     }
+    assert grade(ner, "tagger_training").results[0].metrics == {"tagger_f1": 1}
+    handout = render_handout(ner.assignment).markdown
+    assert "A predicted entity is right if" in handout and "punctuation" not in handout
 
-    model = rnn.Tagger(len(data["vocabulary"]), 8, 8, len(data["tags"]))
-    kit.train_tagger(model, rnn.token_loss, *kit.encode_tagged(data["train"], data), steps=40)
-    tokens, _, lengths = kit.encode_tagged(hidden, data)
-    assert kit.f1(hidden, kit.predict_tags(model, tokens, lengths), data["tags"]) == 1
+
+def test_a_tagger_that_reports_no_loss_gains_nothing(ner):
+    assert grade(ner, "tagger_training", "F.cross_entropy(", "0 * F.cross_entropy(").earned == 0
+
+
+def test_neither_reading_the_target_nor_inflating_the_scores_lowers_the_perplexity(ner):
+    def perplexity(logits):
+        report = grade(ner, "lm_training", "self.output(states), final", f"{logits}, final")
+        return report.results[0].metrics["lm_perplexity"]
+
+    honest = perplexity("self.output(states)")
+    assert perplexity("self.output(states) + 20") == pytest.approx(honest, rel=1e-3)
+    # Whole sentences would show it its targets. As it is, a uniform guess among 13 tokens wins.
+    peeked = "50 * F.one_hot(tokens.roll(-1, 1), self.output.out_features)"
+    assert perplexity(f"0 * self.output(states) + {peeked}") > 13 > honest
+
+
+def test_credit_is_in_proportion(ner):
+    mirrored = "torch.where(positions <= last, last - positions, positions)"
+    report = grade(ner, "birnn_forward", mirrored, "(T - 1 - positions).expand(B, T)")
+    assert (report.earned, report.max_score) == (7, 14)
+    zeros = "return 0 * states, 0 * final"
+    assert grade(ner, "birnn_forward", "return states, final", zeros).earned == 0
 
 
 @pytest.mark.gpu

@@ -2,7 +2,7 @@ import pytest
 import torch
 from gradescope_utils.autograder_utils.decorators import visibility, weight
 
-from autograder.checks import compare, draw, draw_ids
+from autograder.checks import compare, draw
 
 
 def far_apart(*centres):
@@ -39,6 +39,8 @@ class TestSoftmax:
             lambda m: (m.softmax(z, 0), m.softmax(z, 1), m.softmax(z, dim=-1), m.softmax(z)),
             returns="y_along_0, y_along_1, y_along_last, y_by_default",
         )
+        unequal = draw(2, 3, 5)
+        compare(lambda m: m.softmax(unequal, -2), returns="y_along_next_to_last")
 
     @weight(1)
     @visibility("after_published")
@@ -77,22 +79,30 @@ class TestCrossEntropy:
     def test_confidently_wrong(self):
         """A model that is sure of the wrong class."""
         logits, targets = draw(3, 5), torch.tensor([1, 3, 0])
-        logits[1, 3] = -1000.0
-        compare(lambda m: m.cross_entropy(logits, targets), returns="loss", gradients=True)
+        bad, worse = logits.clone(), logits.clone()
+        bad[1, 3], worse[1, 3] = -200.0, -1000.0
+        # Any floor under the probabilities gives the same rise and gradient, and so one name.
+        compare(
+            lambda m: (
+                m.cross_entropy(worse, targets) - m.cross_entropy(bad, targets),
+                m.kit.gradient(m.cross_entropy, worse, targets),
+            ),
+            returns="the loss's rise as a gold logit falls from -200 to -1000, its gradient[B, C]",
+        )
 
     @weight(1.5)
     @visibility("after_published")
     def test_large_scores(self):
         """Very large and very small scores in one batch."""
-        logits, targets = far_apart(120.0, -120.0, 0.0, 100.0), draw_ids(5, 4)
+        logits, targets = far_apart(120.0, -120.0, 0.0, 100.0), torch.tensor([3, 0, 4, 1])
         compare(lambda m: m.cross_entropy(logits, targets), returns="loss", gradients=True)
 
     @weight(0.5)
     @visibility("after_published")
     def test_huge_scores(self):
-        """Scores near 1000 and -1000."""
+        """Scores near 1000 and -1000, and a model that is sure of the right class."""
         logits, targets = far_apart(1000.0, -1000.0, 0.0), torch.tensor([0, 2, 4])
-        logits[2, 1] = 300.0
+        logits[2, 4] = 300.0
         compare(lambda m: m.cross_entropy(logits, targets), returns="loss")
 
     @weight(1)

@@ -71,7 +71,7 @@ class TestTrainStep:
         batches = [draw_batch(3)]
         compare(lambda m: take_steps(m, m.kit.ToyModel(4, 5), batches, 0.2)[0], returns="loss")
 
-    @weight(3)
+    @weight(2.5)
     def test_update(self):
         """The weights after one step."""
         batches = [draw_batch(3)]
@@ -96,7 +96,7 @@ class TestTrainStep:
 
         compare(scenario, returns=WEIGHTS)
 
-    @weight(1.5)
+    @weight(1)
     @visibility("after_published")
     def test_frozen_layer(self):
         """A model whose first layer is frozen."""
@@ -104,6 +104,29 @@ class TestTrainStep:
         compare(
             lambda m: take_steps(m, m.kit.ToyModel(4, 5, freeze_first=True), batches, 0.3)[1:],
             returns=WEIGHTS,
+        )
+
+    @weight(0.5)
+    @visibility("after_published")
+    def test_frozen_layer_with_earlier_gradients(self):
+        """A layer that was frozen after a backward pass."""
+        batches = [draw_batch(3)]
+
+        def scenario(m):
+            model = m.kit.ToyModel(4, 5, freeze_first=True)
+            m.kit.leave_gradients(model)
+            return take_steps(m, model, batches, 0.3)[1:]
+
+        compare(scenario, returns=WEIGHTS)
+
+    @weight(0.5)
+    @visibility("after_published")
+    def test_unused_layer(self):
+        """A model with a layer that the loss does not depend on."""
+        batches = [draw_batch(3)]
+        compare(
+            lambda m: take_steps(m, m.kit.ToyModel(4, 5, spare=True), batches, 0.3)[1:],
+            returns=f"{WEIGHTS}, unused_weight",
         )
 
     @weight(1)

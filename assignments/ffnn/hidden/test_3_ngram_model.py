@@ -37,6 +37,11 @@ class TestNGrams:
     def test_bigrams(self):
         """The bigrams of a sentence of known words."""
         compare(lambda m: m.ngrams(PETS[0], 2, PET_WORDS), returns="ngrams")
+        # `compare` takes a list for a tuple, but a list cannot be a key of the counts.
+        compare(
+            lambda m: type(m.ngrams(PETS[0], 2, PET_WORDS)[0]) is tuple,
+            returns="whether an n-gram is a tuple",
+        )
 
     @weight(1.5)
     def test_unknown_words(self):
@@ -148,5 +153,9 @@ class TestPerplexity:
     @visibility("after_published")
     def test_extreme_probabilities(self):
         """Tokens that were certain, and one that was all but impossible."""
-        probabilities = [[1.0, 1e-20, 0.5, 1.0, 0.9] + [0.7] * 25]
-        compare(lambda m: m.perplexity(probabilities), returns="perplexity")
+        bad, worse = ([[1.0, p, 0.5, 1.0, 0.9] + [0.7] * 5] for p in (1e-25, 1e-35))
+        # Any floor under the probabilities gives the same ratio, and so one name.
+        compare(
+            lambda m: m.perplexity(worse) / m.perplexity(bad),
+            returns="the factor by which the perplexity grows as that token becomes rarer still",
+        )

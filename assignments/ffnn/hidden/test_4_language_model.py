@@ -20,6 +20,10 @@ class TestContextWindows:
         """Windows of three over a batch."""
         tokens = distinct_ids(2, 5)
         compare(lambda m: m.context_windows(tokens, 3, 0), returns="windows[B, T, size]")
+        compare(
+            lambda m: m.context_windows(tokens, 3, 0).dtype == torch.int64,
+            returns="whether the windows are int64",
+        )
 
     @weight(1.5)
     def test_other_settings(self):
@@ -181,5 +185,11 @@ class TestSequenceLoss:
     def test_large_scores(self):
         """A model that is sure of the wrong word."""
         logits, targets = draw(2, 3, V), torch.tensor([[5, 2, 7], [3, 8, 4]])
-        logits[1, 0, 6] = 200.0
-        compare(lambda m: m.sequence_loss(logits, targets, torch.tensor([3, 3])), returns="loss")
+        bad, worse, lengths = logits.clone(), logits.clone(), torch.tensor([3, 3])
+        bad[1, 0, 6], worse[1, 0, 6] = 200.0, 1000.0
+        compare(
+            lambda m: (
+                m.sequence_loss(worse, targets, lengths) - m.sequence_loss(bad, targets, lengths)
+            ),
+            returns="the loss's rise as a wrong word's logit goes from 200 to 1000",
+        )

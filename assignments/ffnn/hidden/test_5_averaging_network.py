@@ -5,8 +5,10 @@ from gradescope_utils.autograder_utils.decorators import visibility, weight
 from autograder.checks import compare, draw, draw_ids
 
 
-def compare_mean(lengths, padded_length, width=6, gradients=False):
+def compare_mean(lengths, padded_length, width=6, gradients=False, zero_vector=False):
     vectors, lengths = draw(len(lengths), padded_length, width), torch.tensor(lengths)
+    if zero_vector:
+        vectors[0, 1] = 0.0
     compare(
         lambda m: m.masked_mean(vectors, lengths),
         returns="mean[B, D]",
@@ -36,8 +38,8 @@ class TestMaskedMean:
     @weight(1)
     @visibility("after_published")
     def test_extra_padding(self):
-        """Padding on every row."""
-        compare_mean([4, 1, 2], 7)
+        """Padding on every row, and a real vector of zeros."""
+        compare_mean([4, 1, 2], 7, zero_vector=True)
 
     @weight(0.5)
     @visibility("after_published")

@@ -1,3 +1,4 @@
+import ffnn_kit as kit
 import pytest
 import torch
 from ffnn_kit import assert_close
@@ -26,6 +27,13 @@ def test_softmax_large_scores(m):
     """Very large and very small scores in one batch."""
     z = [[1000.0, 1001.0], [-1000.0, -999.0]]
     assert_close(m.softmax(torch.tensor(z)), [[0.2689, 0.7311]] * 2, f"softmax({z})")
+
+
+@pytest.mark.part("softmax")
+def test_softmax_gradient(m):
+    """The gradient reaches the scores."""
+    gradient = kit.gradient(lambda z: m.softmax(z)[0], torch.zeros(2))
+    assert_close(gradient, [0.25, -0.25], "The gradient of y[0] at z = [0, 0]")
 
 
 @pytest.mark.part("cross_entropy")

@@ -21,6 +21,23 @@ def test_mean_of_each_row(m):
     assert_close(means, [[1.0, 2.0], [13 / 3, 17 / 3]], "The result")
 
 
+@pytest.mark.part("masked_mean")
+def test_mean_gradient(m):
+    """The gradient reaches the real vectors, and not the padding."""
+    gradient = kit.gradient(m.masked_mean, torch.tensor([ROW]), torch.tensor([2]))
+    assert_close(gradient, [[[0.5, 0.5], [0.5, 0.5], [0.0, 0.0]]], "The gradient of the mean's sum")
+
+
+@pytest.mark.part("averaging_network")
+def test_mean_comes_first(m):
+    """Two embeddings that cancel, which they can only do before the ReLU."""
+    model = m.DeepAveragingNetwork(2, 1, 1, 1)
+    weights = {"E.weight": [[1.0], [-1.0]], "ffnn.W": [[1.0]], "ffnn.U": [[1.0]]}
+    model.load_state_dict({name: torch.tensor(w) for name, w in weights.items()}, strict=False)
+    logits = model(torch.tensor([[0, 1]]), torch.tensor([2]))
+    assert_close(logits, [[0.0]], "With E = [[1], [-1]], W = U = 1 and the sentence [0, 1], z")
+
+
 @pytest.mark.part("averaging_network")
 def test_network_input(m):
     """With a network that passes its input on, the logits show the mean embedding."""

@@ -26,30 +26,32 @@ def check_frequencies(tenths, *temperature):
 
     def scenario(m):
         tokens = m.sample_tokens(logits, *temperature)
+        assert (tokens != tokens[0]).any(), "Rows with equal logits all drew the same token."
         return [round(int((tokens == token).sum()) / 400) for token in range(len(tenths))]
 
-    compare(scenario, returns="tenths_of_the_draws_by_token")
+    compare(scenario, returns="shares_by_token")
 
 
-def check_generate(prompts, lengths, eos, max_tokens, *temperature, lead=50.0):
-    table, prompts, lengths = lead * torch.eye(V), torch.tensor(prompts), torch.tensor(lengths)
+def check_generate(prompts, lengths, eos, max_tokens, *temperature):
+    """Every draw is all but certain, so a wrong temperature costs nothing here."""
+    table, prompts, lengths = 50 * torch.eye(V), torch.tensor(prompts), torch.tensor(lengths)
     compare(
         lambda m: m.generate(toy_model(m, table), prompts, lengths, eos, max_tokens, *temperature),
         returns="continuations",
     )
 
 
-def check_generated_frequencies(*temperature):
-    """Token 1 takes four fifths of 600 draws, six standard deviations from another fifth."""
-    scale = temperature[0] if temperature else 1
+def generate_by_chance(m, eos, max_tokens, *temperature):
+    """600 rows. At this temperature, unless it is 0, a fifth of the draws are 0 and the rest 1."""
+    scale = temperature[0] if any(temperature) else 1
     table = scale * torch.tensor([1, 4, 1e-15]).log().repeat(3, 1)
     prompts, lengths = torch.ones(600, 1, dtype=torch.long), torch.ones(600, dtype=torch.long)
+    return m.generate(toy_model(m, table), prompts, lengths, eos, max_tokens, *temperature)
 
-    def scenario(m):
-        rows = m.generate(toy_model(m, table), prompts, lengths, 2, 2, *temperature)
-        return [round(sum(map(int, step)) / 120) for step in zip(*rows, strict=False)]
 
-    compare(scenario, returns="fifths_of_the_draws_by_step")
+def fifths(hits):
+    """Of 600. A share of four fifths must stray by six standard deviations to round to another."""
+    return round(sum(map(int, hits)) / 120)
 
 
 @pytest.mark.part("sample_tokens")
@@ -83,6 +85,7 @@ class TestSampling:
         """Each row has a token that is all but certain."""
         check_choice(5, 7, 1, 0.02)
         check_choice(1, 4, 50)
+        check_choice(2, 1, 1)
 
 
 @pytest.mark.part("generate")
@@ -90,12 +93,16 @@ class TestGeneration:
     @weight(1)
     def test_one_prompt(self):
         """One prompt, which never reaches the end token."""
-        check_generate([[3, 5, 1]], [3], 20, 5, 0.0, lead=0.5)
+        check_generate([[3, 5, 1]], [3], 20, 5, 0.0)
 
     @weight(1)
     def test_endings(self):
-        """Rows that end at different steps."""
+        """Rows that end at different steps, for certain and by chance."""
         check_generate([[1, 3], [1, 2], [5, 7], [4, 5]], [2, 2, 2, 2], 12, 7)
+        compare(
+            lambda m: fifths(len(row) == 0 for row in generate_by_chance(m, 1, 3)),
+            returns="the share of rows that end at once",
+        )
 
     @weight(0.5)
     def test_padding(self):
@@ -112,13 +119,17 @@ class TestGeneration:
     @visibility("after_published")
     def test_all_together(self):
         """Padded prompts, early endings, and unusual ids for the end token."""
-        prompts = [[7, 9, 3, 3, 1], [1, 4, 4, 2, 6], [20, 4, 5, 8, 2], [2, 2, 1, 1, 9]]
-        check_generate(prompts, [2, 1, 3, 4], 6, 9, 0.04, lead=1.0)
-        check_generate(prompts, [2, 1, 3, 4], 0, 3, 0.04, lead=1.0)
+        # The end tokens 6 and 0 stand in prompts too, and the third row draws 0 at every step.
+        prompts = [[10, 6, 3, 3, 1], [1, 4, 4, 2, 6], [20, 4, 5, 8, 2], [6, 0, 1, 2, 9]]
+        check_generate(prompts, [2, 1, 3, 4], 6, 9, 0.7)
+        check_generate(prompts, [2, 1, 3, 4], 0, 3, 0.7)
 
     @weight(1)
-    @visibility("after_published")
     def test_temperature(self):
-        """How often each token is drawn at two steps, with and without a temperature."""
-        check_generated_frequencies(4.0)
-        check_generated_frequencies()
+        """How often the likeliest token is drawn at two steps, at three temperatures."""
+
+        def scenario(m):
+            runs = [generate_by_chance(m, 2, 2, temperature) for temperature in (0.25, 4.0, 0.0)]
+            return [[fifths(step) for step in zip(*rows, strict=False)] for rows in runs]
+
+        compare(scenario, returns="its share at 0.25, its share at 4, its share at 0")

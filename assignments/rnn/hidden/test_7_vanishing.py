@@ -39,7 +39,7 @@ class TestNorms:
     def test_far_back(self):
         """Far back, where the norms are tiny and their logarithms are compared."""
         grad_final, x, (_, W, b) = draw(2, 8), draw(2, 24, 3, scale=0.5), rnn_weights(3, 8)
-        U = 0.8 * torch.linalg.qr(draw(8, 8)).Q
+        U = 0.5 * torch.linalg.qr(draw(8, 8)).Q
         compare(
             lambda m: m.gradient_norms(grad_final, x, U, W, b).log(),
             returns="log_norms[B, distance]",

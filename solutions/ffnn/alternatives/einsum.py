@@ -50,7 +50,8 @@ def train_step(
 ) -> float:
     parameters = [p for p in model.parameters() if p.requires_grad]
     loss = loss_fn(model(x), targets)
-    for p, gradient in zip(parameters, torch.autograd.grad(loss, parameters), strict=True):
+    gradients = torch.autograd.grad(loss, parameters, materialize_grads=True)
+    for p, gradient in zip(parameters, gradients, strict=True):
         p.detach().add_(gradient, alpha=-learning_rate)
     return loss.item()
 

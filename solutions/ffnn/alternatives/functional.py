@@ -51,7 +51,7 @@ def train_step(
     model.zero_grad(set_to_none=False)
     loss.backward()
     with torch.no_grad():
-        for parameter in filter(lambda p: p.requires_grad, model.parameters()):
+        for parameter in filter(lambda p: p.grad is not None, model.parameters()):
             parameter.copy_(parameter - learning_rate * parameter.grad)
     model.zero_grad()
     return loss.item()

@@ -61,7 +61,7 @@ def train_step(
     loss = loss_fn(model(x), targets)
     loss.backward()
     for p in model.parameters():
-        if p.requires_grad:
+        if p.requires_grad and p.grad is not None:
             p.data = p.data - learning_rate * p.grad.data
     return float(loss.detach())
 

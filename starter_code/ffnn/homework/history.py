@@ -4,6 +4,7 @@ A running notebook cannot read its own file everywhere, and the file may not hav
 """
 
 import ast
+import functools
 import re
 import symtable
 from collections.abc import Iterable, Iterator
@@ -28,7 +29,7 @@ def module_from_history(shell: Any) -> str:
     statements = [
         statement
         for cell in shell.history_manager.input_hist_raw
-        for statement in _statements(_as_python(cell, shell))
+        for statement in _statements(cell, shell)
     ]
     text, previous = "", None
     for statement in _needed(statements):
@@ -43,9 +44,10 @@ def _as_python(cell: str, shell: Any) -> str:
     return str(shell.transform_cell(re.sub(r"\A(\s*%%(time|capture|prun)\b.*\n)+", "", cell)))
 
 
-def _statements(cell: str) -> list[Statement]:
+@functools.cache
+def _statements(cell: str, shell: Any) -> list[Statement]:
     try:
-        return [_describe(node, text) for node, text in _split(cell)]
+        return [_describe(node, text) for node, text in _split(_as_python(cell, shell))]
     except SyntaxError:
         return []  # The cell did not run either.
 

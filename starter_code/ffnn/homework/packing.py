@@ -25,8 +25,9 @@ class Answers(NamedTuple):
     problem: str | None = None
 
     @property
-    def started(self) -> bool:
-        return bool(self.problem) or len(unwritten(self.code)) < len(DEFINITIONS)
+    def written(self) -> int:
+        """A file with a syntax error may hold them all."""
+        return len(DEFINITIONS) - (0 if self.problem else len(unwritten(self.code)))
 
 
 def saved_module() -> list[Answers]:
@@ -53,9 +54,9 @@ def saved_notebook() -> list[Answers]:
     return [Answers(NOTEBOOK.name, NOTEBOOK.name, content, code)]
 
 
-def pack_first_started(candidates: list[Answers], folder: Path) -> Path | None:
+def pack_most_complete(candidates: list[Answers], folder: Path) -> Path | None:
     """Writes the zip into `folder` and returns its path, unless nothing has been written yet."""
-    started = [answers for answers in candidates if answers.started]
+    started = sorted((each for each in candidates if each.written), key=lambda each: -each.written)
     if not started:
         places = " or in ".join(answers.origin for answers in candidates) or str(ROOT)
         print(f"There is nothing to hand in yet: no answer is written in {places}.")
@@ -81,10 +82,8 @@ def _show_unwritten(answers: Answers) -> None:
     if answers.problem:
         print(f"{answers.origin} has a syntax error, which will cost points: {answers.problem}")
         return
-    states = unwritten(answers.code)
-    written = len(DEFINITIONS) - len(states)
-    print(f"{written} of {len(DEFINITIONS)} answers are written in {answers.origin}.")
-    for name, state in states.items():
+    print(f"Written in {answers.origin}: {answers.written} of {len(DEFINITIONS)} functions.")
+    for name, state in unwritten(answers.code).items():
         print(f"  {state}: {name}")
 
 
@@ -115,4 +114,4 @@ def _add_weights(folders: list[Path], files: dict[str, bytes]) -> None:
         newest = max(found, key=lambda path: path.stat().st_mtime)
         files[newest.name] = newest.read_bytes()
     else:
-        print(f"No {' or '.join(WEIGHTS)} was found, so no trained weights are packed.")
+        print(f"The optional trained weights are left out: there is no {' or '.join(WEIGHTS)}.")

@@ -33,6 +33,14 @@ def test_network_leading_axes(m):
     assert_close(y, [[[0.8808, 0.1192]] * 3], "For x of shape [1, 3, 2], y")
 
 
+@pytest.mark.part("ffnn")
+def test_network_gradient(m):
+    """The gradient of a probability reaches the input."""
+    network = example_network(m)
+    gradient = kit.gradient(lambda x: network.probabilities(x)[0, 0], torch.tensor([[1.0, 2.0]]))
+    assert_close(gradient, [[-0.63, 0.21]], "In the handout's example, the gradient of y[0]")
+
+
 def example_model():
     model = torch.nn.Linear(1, 1, bias=False)
     torch.nn.init.ones_(model.weight)
@@ -67,8 +75,19 @@ def test_step_earlier_gradients(m):
 
 @pytest.mark.part("train_step")
 def test_step_frozen_layer(m):
-    """A frozen layer keeps its weight while the other one learns."""
+    """A frozen layer keeps its weight, despite an earlier gradient, while the other one learns."""
     frozen, trained = example_model().requires_grad_(False), example_model()
+    kit.leave_gradients(frozen)
     example_step(m, torch.nn.Sequential(frozen, trained))
     assert_close(frozen.weight, [[1.0]], "The frozen weight")
     assert_close(trained.weight, [[1.8]], "The other weight")
+
+
+@pytest.mark.part("train_step")
+def test_step_unused_parameter(m):
+    """A parameter that the loss does not depend on."""
+    model = example_model()
+    model.unused = torch.nn.Parameter(torch.ones(1))
+    example_step(m, model)
+    assert_close(model.unused, [1.0], "The unused parameter")
+    assert_close(model.weight, [[1.8]], "The other weight")

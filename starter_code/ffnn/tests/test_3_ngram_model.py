@@ -71,6 +71,13 @@ def test_unigram_counts(m):
     assert_returns(expected, m.count_ngrams, CORPUS, 1, VOCABULARY)
 
 
+@pytest.mark.part("count_ngrams")
+def test_trigram_counts(m):
+    """The trigram counts of the one sentence "the cat"."""
+    expected = {("<s>", "<s>"): {"the": 1}, ("<s>", "the"): {"cat": 1}, ("the", "cat"): {"</s>": 1}}
+    assert_returns(expected, m.count_ngrams, [["the", "cat"]], 3, VOCABULARY)
+
+
 @pytest.mark.part("ngram_probability")
 def test_probability_example(m):
     """P(cat | the) with k = 1."""
@@ -87,6 +94,13 @@ def test_probability_of_unseen_word(m):
 def test_probability_in_unseen_context(m):
     """A context that was never seen."""
     assert_returns(0.2, m.ngram_probability, ("</s>", "cat"), BIGRAM_COUNTS, 5, 0.5)
+
+
+@pytest.mark.part("ngram_probability")
+def test_probability_of_trigram(m):
+    """P(sat | the cat) with k = 1, where "the cat sat" was seen three times."""
+    counts = {("the", "cat"): {"sat": 3}}
+    assert_returns(0.5, m.ngram_probability, ("the", "cat", "sat"), counts, 5, 1.0)
 
 
 @pytest.mark.part("perplexity")

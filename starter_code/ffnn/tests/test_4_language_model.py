@@ -86,6 +86,13 @@ def test_loss_example(m):
     assert_close(m.sequence_loss(logits, targets, torch.tensor([3, 1])), 3.0, "The loss")
 
 
+@pytest.mark.part("sequence_loss")
+def test_loss_confidently_wrong(m):
+    """A model that is sure of the wrong word."""
+    loss = m.sequence_loss(torch.tensor([[[1000.0, 0.0]]]), torch.tensor([[1]]), torch.tensor([1]))
+    assert_close(loss, 1000.0, "The loss of the logits [1000, 0] with gold word 1")
+
+
 @pytest.mark.part("lm_training")
 def test_language_model_learns(m):
     """A small model learns one sentence by heart."""

@@ -14,7 +14,7 @@ from unittest import mock
 
 from .assignment import MODULE, ROOT
 from .history import module_from_history
-from .packing import Answers, pack_first_started, saved_module
+from .packing import Answers, pack_most_complete, saved_module
 from .stubs import stub_behind, unwritten
 
 COLOURS = {"green": "\033[1;32m", "red": "\033[1;31m", "yellow": "\033[1m"}
@@ -44,7 +44,7 @@ def check(part: str) -> None:
         elif not result.stub:
             print(f"  ✗ {result.title}\n{textwrap.indent(result.failure, ' ' * 6)}")
     if colour == "yellow":
-        print("  Write the answer in its cell, run that cell, then run this one again.")
+        print("  Replace the `raise NotImplementedError`, run that cell, then run this one again.")
     elif colour == "green":
         print(NOT_FULL_MARKS)
 
@@ -64,6 +64,7 @@ def _run_pytest(tests: object) -> str:
     options = [str(ROOT / "tests"), "--noconftest", "--capture=no"]
     # These plugins would take over the notebook's debugger or file descriptors.
     options += ["-pno:debugging", "-pno:faulthandler", "-pno:cacheprovider"]
+    options += ["-pno:unraisableexception"]  # It sweeps the kernel's whole memory, twice.
     with (
         mock.patch.dict(os.environ, PYTEST_DISABLE_PLUGIN_AUTOLOAD="1", PYTEST_ADDOPTS=""),
         contextlib.redirect_stdout(io.StringIO()) as log,
@@ -102,7 +103,7 @@ def _raised_by_the_cell_itself(error: BaseException) -> bool:
 def pack() -> None:
     """Packs the answers as they were last run. On Colab, it also downloads the zip."""
     cells = _cells_run()
-    path = pack_first_started([cells, *saved_module()], Path.cwd())
+    path = pack_most_complete([cells, *saved_module()], Path.cwd())
     if "not defined" in unwritten(cells.code).values():
         print('\nSome cells have not run since the last restart. Use "Run all" to include them.')
     if path and "google.colab" in sys.modules:

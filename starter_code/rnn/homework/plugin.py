@@ -16,6 +16,7 @@ from .stubs import stub_behind, unwritten
 
 NOT_FULL_MARKS = "Passing the public tests is not full marks: the autograder tries more cases."
 NOT_STARTED = "not started"
+UNTESTED = "no public test: the autograder trains your earlier answers, as the handout's cells do"
 FRAMES_SHOWN = 4
 
 
@@ -40,6 +41,7 @@ class PublicTests:
         self.parts, self.load, self.read = parts, load, read
         self.results: dict[str, Result] = {}
         self.unwritten: dict[str, str] | None = None
+        self.collected: set[str | None] = set()
 
     @pytest.fixture
     def m(self) -> ModuleType:
@@ -55,6 +57,9 @@ class PublicTests:
     def is_untouched(self, part: str | None) -> bool:
         names = PARTS[part].definitions if part in PARTS else []
         return bool(names) and set(names) <= set(self.unwritten or ())
+
+    def pytest_itemcollected(self, item: pytest.Item) -> None:
+        self.collected.add(_part_of(item))
 
     def pytest_collection_modifyitems(self, config: pytest.Config, items: list[Any]) -> None:
         if self.parts:
@@ -91,14 +96,17 @@ class PublicTests:
 
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
         verdicts = {part: self.verdict(part) for part in PARTS if self.results_of(part)}
-        if not verdicts:
+        # Where only some files were collected, the others may hold a part's tests.
+        saw_all = self.collected and not terminalreporter.config.getoption("file_or_dir")
+        untested = set(self.parts or PARTS) - self.collected if saw_all else set()
+        if not (shown := [part for part in PARTS if part in verdicts or part in untested]):
             return
         terminalreporter.section("Your parts")
-        width = max(len(part) for part in verdicts)
-        for part, (verdict, colour) in verdicts.items():
-            terminalreporter.line(f"{part:{width}}  {verdict}", **{colour: True})
+        for part in shown:
+            verdict, colour = verdicts.get(part, (UNTESTED, "light"))
+            terminalreporter.line(f"{part:{max(map(len, shown))}}  {verdict}", **{colour: True})
         terminalreporter.line("")
-        if all(verdict == NOT_STARTED for verdict, _ in verdicts.values()):
+        if verdicts and all(verdict == NOT_STARTED for verdict, _ in verdicts.values()):
             terminalreporter.line(
                 f"pytest reads {MODULE.name}. In the notebook, run the check cells."
             )
@@ -120,7 +128,7 @@ class PublicTests:
         if own:
             return f"unfinished: write {', '.join(own)}", "yellow"
         if stubs:
-            return f"waiting: it needs {', '.join(stubs)}", "yellow"
+            return f"waiting: first write {', '.join(stubs)}", "yellow"
         return f"passes {len(results)} of {len(results)} tests", "green"
 
 

@@ -48,6 +48,7 @@ SECOND = floats([-0.5]), floats([2]), floats(0)
 X, LENGTHS = floats([1, 0, -1], [0.5, 1, 9])[:, :, None], torch.tensor([3, 2])
 TOKENS = torch.tensor([[3, 0, 4], [1, 2, 4]])
 ALONE = "That is what the row gives alone. Padding and other rows must not change it."
+UNCHANGED = "Leave your arguments unchanged."
 
 
 @pytest.mark.part("rnn_step")
@@ -55,6 +56,13 @@ def test_step_example(m):
     """The example of section 1.1."""
     U, W, b = floats([0, 1], [0.5, 0]), floats([1], [-1]), floats(0, 0.25)
     check("h_t", m.rnn_step(floats([1]), floats([0.5, -0.5]), U, W, b), [[0.4621, -0.4621]])
+
+
+@pytest.mark.part("rnn_step")
+def test_step_square(m):
+    """W is [H, D] even when both are equal, and tanh's argument may be large."""
+    U, W, b = torch.zeros(2, 2), floats([0, 0.5], [300, 0]), floats(0, 0)
+    check("h_t", m.rnn_step(floats([2, 1]), floats([0, 0]), U, W, b), [[0.4621, 1]])
 
 
 @pytest.mark.part("rnn_step")
@@ -91,6 +99,17 @@ def test_forward_gradients(m):
     check("the padding's gradient", x.grad[1, 2:], torch.zeros(2, 5))
 
 
+@pytest.mark.part("rnn_forward")
+def test_forward_keeps_padding(m):
+    """states has all T positions even if no row fills them, and the arguments stay as they were."""
+    x, lengths, h0 = wave(2, 4, 5), LENGTHS.clone(), wave(2, 6)
+    states, _ = m.rnn_forward(x, lengths, *weights(5, 6), h0)
+    assert states.shape == (2, 4, 6), f"states has the shape {list(states.shape)}, not [2, 4, 6]"
+    check("x", x, wave(2, 4, 5), UNCHANGED)
+    check("lengths", lengths, [3, 2], UNCHANGED)
+    check("h0", h0, wave(2, 6), UNCHANGED)
+
+
 @pytest.mark.part("birnn_forward")
 def test_birnn_example(m):
     """The example of section 2."""
@@ -99,6 +118,18 @@ def test_birnn_example(m):
     hint = "The second row has only two real tokens."
     check("states[1, :2]", states[1, :2], [[0.4621, 0.4761], [0.8429, 0.9640]], hint)
     check("final", final, [[-0.6741, 0.9443], [0.8429, 0.4761]])
+
+
+@pytest.mark.part("birnn_forward")
+def test_birnn_halves(m):
+    """On one token, each half is a step of its own RNN, and sends its gradient to x."""
+    x, rnns = wave(2, 1, 4).requires_grad_(), (weights(4, 3), weights(4, 3, 5))
+    for half, rnn in enumerate(rnns):
+        states, _ = m.birnn_forward(x, torch.tensor([1, 1]), *rnns)
+        step = m.rnn_step(x[:, 0], torch.zeros(2, 3), *rnn)
+        own, x.grad = states[:, 0, 3 * half : 3 * half + 3], None
+        check(f"the {['forward', 'backward'][half]} half", own, step)
+        check_gradients(own, x=x)
 
 
 @pytest.mark.part("birnn_forward")
@@ -198,6 +229,7 @@ def test_backward_autograd(m):
     gradients = m.rnn_backward(grad_states, x, LENGTHS, states.detach(), U, W)
     for name, gradient, tensor in zip("xUWb", gradients, inputs, strict=True):
         check(f"grad_{name}", gradient, tensor.grad, "grad_states holds junk in its padding.")
+    check("grad_states", grad_states, wave(2, 4, 5, seed=9), UNCHANGED)
 
 
 @pytest.mark.part("language_model")
@@ -225,6 +257,15 @@ def test_lm_loss(m):
     loss = m.lm_loss(model, torch.tensor([[0, 1, 3], [0, 3, 1]]), LENGTHS)
     check("the loss", loss, 1.3863, "Rows of lengths 3 and 2 make 2 and 1 predictions.")
     check_gradients(loss, the_model=model.table)
+
+
+@pytest.mark.part("lm_loss")
+def test_lm_loss_padding(m):
+    """Nothing is predicted after the end token, whatever the padding holds."""
+    model = halving_model()
+    for junk in range(4):
+        loss = m.lm_loss(model, torch.tensor([[0, 1, junk]]), torch.tensor([2]))
+        check("the loss", loss, 0.6931, "There is one prediction, with the probability 1/2.")
 
 
 @pytest.mark.part("perplexity")
@@ -266,3 +307,12 @@ def test_norms_example(m):
     """The example of section 8.1, and the same row with a grad_final of -2."""
     norms = m.gradient_norms(floats([1], [-2]), X[[0, 0]], *(w.clone() for w in FIRST))
     check("norms", norms, [[1, 0.2728, 0.1184], [2, 0.5456, 0.2368]], "Distance 0 comes first.")
+
+
+@pytest.mark.part("gradient_decay")
+def test_decay(m):
+    """The gradient vanishes at scale 0.5, and explodes at scale 3."""
+    curves = kit.gradient_decay(m.gradient_norms)
+    small, large = curves["scale 0.5"][-1], curves["scale 3"][-1]
+    assert 0 < small < 0.5**39, f"39 steps back at scale 0.5, the norm is {small:.3g}."
+    assert large > 10, f"39 steps back at scale 3, the norm is only {large:.3g}."

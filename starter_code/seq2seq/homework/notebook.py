@@ -64,6 +64,7 @@ def _run_pytest(tests: object) -> str:
     options = [str(ROOT / "tests"), "--noconftest", "--capture=no"]
     # These plugins would take over the notebook's debugger or file descriptors.
     options += ["-pno:debugging", "-pno:faulthandler", "-pno:cacheprovider"]
+    options += ["-pno:unraisableexception"]  # It sweeps the kernel's whole memory, twice.
     with (
         mock.patch.dict(os.environ, PYTEST_DISABLE_PLUGIN_AUTOLOAD="1", PYTEST_ADDOPTS=""),
         contextlib.redirect_stdout(io.StringIO()) as log,
