@@ -23,6 +23,10 @@ def saying(sentence):
     return script
 
 
+# What follows its first end token is certain, and so would raise a score per token.
+SAYS_MORE = {**saying("b"), "<s> b </s>": {"c": 1.0}, "<s> b </s> c": {"</s>": 1.0}}
+
+
 def tangled(number, depth=4):
     """A script with other probabilities after every prefix of up to `depth` words."""
     generator = random.Random(number)

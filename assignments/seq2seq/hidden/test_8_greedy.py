@@ -1,16 +1,16 @@
 import pytest
 from gradescope_utils.autograder_utils.decorators import visibility, weight
-from scripts import saying, spelt, tangled
+from scripts import SAYS_MORE, saying, spelt, tangled
 
 from autograder.checks import compare
 
 pytestmark = pytest.mark.part("greedy_decode")
 
 
-def check(scripts, max_length, integers=False):
+def check(scripts, max_length, packed=False):
     def scenario(m):
         decoder = m.kit.ScriptedDecoder(*scripts)
-        rows = m.greedy_decode(decoder, decoder.first_state(integers), max_length)
+        rows = m.greedy_decode(decoder, decoder.first_state(packed), max_length)
         assert hasattr(rows, "__len__"), "Return a list that holds one list of ids for each row."
         return {f"row {index}": spelt(row) for index, row in enumerate(rows)}
 
@@ -32,8 +32,8 @@ def test_different_lengths():
 @weight(1)
 @visibility("after_published")
 def test_one():
-    """A batch of one, whose state begins with a tensor of integers."""
-    check([saying("d b b c")], max_length=9, integers=True)
+    """A batch of one, whose state is a single tensor of integers."""
+    check([saying("d b b c")], max_length=9, packed=True)
 
 
 @weight(1.5)
@@ -48,6 +48,5 @@ def test_limit():
 @visibility("after_published")
 def test_many_choices():
     """Close choices, a row that chooses id 0, and rows that say more after their end token."""
-    again = {**saying("b"), "<s> b </s>": {"c": 1.0}, "<s> b </s> c": {"</s>": 1.0}}
     close = [tangled(number, depth=3) for number in range(6)]
-    check([again, saying("c <pad> b"), *close], max_length=7)
+    check([SAYS_MORE, saying("c <pad> b"), *close], max_length=7)

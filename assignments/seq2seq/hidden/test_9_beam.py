@@ -1,15 +1,15 @@
 import pytest
 from gradescope_utils.autograder_utils.decorators import visibility, weight
-from scripts import HANDOUT, saying, spelt, tangled
+from scripts import HANDOUT, SAYS_MORE, saying, spelt, tangled
 
 from autograder.checks import compare
 
 pytestmark = pytest.mark.part("beam_search")
 
 
-def search(m, script, *settings, integers=False):
+def search(m, script, *settings, packed=False):
     decoder = m.kit.ScriptedDecoder(script)
-    result = m.beam_search(decoder, decoder.first_state(integers), *settings)
+    result = m.beam_search(decoder, decoder.first_state(packed), *settings)
     assert isinstance(result, tuple | list) and len(result) == 2, (
         "Return two things: the best hypothesis's list of ids, and its score."
     )
@@ -49,9 +49,9 @@ def test_example_with_alpha():
 
 @weight(0.5)
 def test_never_ends():
-    """A decoder that never ends, and whose state begins with a tensor of integers."""
+    """A decoder that never ends, and whose state is a single tensor of integers."""
     script = {"<s>": {"b": 0.3, "d": 0.7}}
-    compare(lambda m: search(m, script, 2, 3, 0.5, integers=True), returns="translation, score")
+    compare(lambda m: search(m, script, 2, 3, 0.5, packed=True), returns="translation, score")
 
 
 @weight(1.5)
@@ -76,6 +76,7 @@ def test_endings():
         (tangled(24), 2, 5, 1.0),
         (tangled(50), 3, 5, 1.0),
         (tangled(57), 3, 5, 0.0),
+        (SAYS_MORE, 2, 4, 1.0),
     )
 
 
