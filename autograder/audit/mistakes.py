@@ -1,10 +1,16 @@
 """Each known mistake must lose points by a wide margin, in its own part, under its own name."""
 
+import ast
 from collections.abc import Iterator, Mapping
+from itertools import compress
+
+from msgspec.structs import replace
 
 from autograder.audit.answers import SEEDS
 from autograder.audit.pool import Pool
 from autograder.audit.summary import Summary
+from autograder.course.assignment import Assignment
+from autograder.course.definitions import definitions
 from autograder.course.selection import Selection
 from autograder.course.variants import Mistake
 from autograder.grading.client import Grader
@@ -14,16 +20,23 @@ from autograder.results.model import Report, Result
 WRONG_BEYOND = 10  # tolerances
 
 
-def audit_mistakes(sources: Mapping[Mistake, str], pool: Pool, summary: Summary) -> None:
-    def grade(grader: Grader, mistake: Mistake) -> list[Report]:
-        """First just as a student's answer would be, then on the other seeds for the margin."""
-        selections = [Selection(skip_training=True)] + [
-            Selection(parts=(mistake.part,), skip_training=True, seed=seed, diagnose=False)
-            for seed in SEEDS[1:]
-        ]
-        return [grader.grade_source(sources[mistake], selection) for selection in selections]
-
+def audit_mistakes(
+    assignment: Assignment, sources: Mapping[Mistake, str], pool: Pool, summary: Summary
+) -> None:
     mistakes = [mistake for mistake in sources if mistake.part in summary.parts]
+    contained = _contained_parts(assignment, sorted({each.part for each in mistakes}), pool)
+
+    def grade(grader: Grader, mistake: Mistake) -> list[Report]:
+        """First with a diagnosis, as for a student, then on the other seeds for the margin."""
+        source = sources[mistake]
+        own = Selection(parts=(mistake.part,), skip_training=True, trust_earlier_parts=True)
+        report = grader.grade_source(source, own)
+        # A mistake that its own part does not notice gets no stand-in.
+        if mistake.part not in contained or not _losses(mistake, report):
+            report = grader.grade_source(source, Selection(skip_training=True))
+        others = (replace(own, seed=seed, diagnose=False) for seed in SEEDS[1:])
+        return [report, *(grader.grade_source(source, selection) for selection in others)]
+
     all_reports = pool.map(grade, mistakes, "Grading known mistakes")
     for mistake, reports in zip(mistakes, all_reports, strict=True):
         figures = summary.figures[mistake.part]
@@ -43,6 +56,22 @@ def audit_mistakes(sources: Mapping[Mistake, str], pool: Pool, summary: Summary)
             text = f"on one seed `{mistake.id}` is off by only {margin:.2g} tolerances;"
             text += f" mistakes must be beyond {WRONG_BEYOND}"
             summary.findings.append(Finding("margin", mistake.part, text))
+
+
+def _contained_parts(assignment: Assignment, parts: list[str], pool: Pool) -> set[str]:
+    """The parts that cost nothing elsewhere even when all their definitions raise.
+
+    Earlier parts then never call them, and later ones pass with stand-ins, whatever the mistake.
+    """
+
+    def is_contained(grader: Grader, part: str) -> bool:
+        module = ast.parse(assignment.solution)
+        for name in assignment.manifest.part(part).definitions:
+            definitions(module)[name].body = ast.parse("raise SystemExit").body
+        report = grader.grade_source(ast.unparse(module), Selection(skip_training=True))
+        return all(r.outcome == "passed" for r in report.results if r.check.part != part)
+
+    return set(compress(parts, pool.map(is_contained, parts, "Breaking each part")))
 
 
 def _losses(mistake: Mistake, report: Report) -> list[Result]:

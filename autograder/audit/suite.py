@@ -40,7 +40,7 @@ def audit_suite(
         if not summary.parts or any(f.kind in ("solution", "grader") for f in summary.findings):
             return Summary((), summary.findings)
         seconds = audit_right_answers(assignment, pool, summary)
-        audit_mistakes(sources, pool, summary)
+        audit_mistakes(assignment, sources, pool, summary)
     with open_pool(_impatient(assignment, seconds), jobs, progress) as pool:
         audit_mutants(assignment, catalogue.equivalent, pool, summary)
     return summary

@@ -13,6 +13,7 @@ class Selection(Struct, frozen=True):
     only_training: bool = False
     seed: int = 0  # varies the checks' inputs and the worker's random numbers
     diagnose: bool = True  # False: no second try, stand-in or known mistake
+    trust_earlier_parts: bool = False  # they are not run to see which need a stand-in
     stop_at_failure: bool = False  # the checks after a failure are `blocked`
 
     def parts_of(self, manifest: Manifest) -> tuple[Part, ...]:

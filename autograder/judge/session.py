@@ -63,7 +63,8 @@ class Session:
         """A part that is graded alone still has to know which earlier ones failed."""
         order = [part.id for part in self._manifest.parts]
         last = order.index(selected[-1].part) if selected else 0
-        return check in selected or (self._selection.diagnose and order.index(check.part) < last)
+        asks = self._selection.diagnose and not self._selection.trust_earlier_parts
+        return check in selected or (asks and order.index(check.part) < last)
 
     def _try_again(self, part: Part, checks: Sequence[Check]) -> None:
         failed = self._earlier_parts(part.id, lambda outcome: outcome != "passed")
