@@ -104,24 +104,14 @@ class Task:
     @torch.no_grad()
     def alignment(self, model, greedy_decode, sentence):
         """One sentence -> (weights [T, S], its translation's T tokens, its own S tokens)."""
-        recorder = Recorder(model.decoder)
-        (row,) = greedy_decode(recorder, self.first_state(model, [sentence]), MAX_LENGTH)
+        state = self.first_state(model, [sentence])
+        (row,) = greedy_decode(model.decoder, state, MAX_LENGTH)
         english = self.english.decode([*row, EOS][:MAX_LENGTH]).split()
-        weights = torch.cat(recorder.weights[: len(english)]).cpu()
-        return weights, english, [*sentence.split(), SPECIALS[EOS]]
-
-
-class Recorder(nn.Module):
-    """Passes for a decoder, and keeps the attention weights of each step."""
-
-    def __init__(self, decoder):
-        super().__init__()
-        self.decoder, self.V, self.weights = decoder, decoder.V, []
-
-    def step(self, token, state):
-        logits, state, weights = self.decoder.step(token, state)
-        self.weights.append(weights)
-        return logits, state, weights
+        rows = []
+        for token in torch.tensor([BOS, *row], device=state[0].device)[: len(english), None]:
+            _, state, weights = model.decoder.step(token, state)
+            rows.append(weights)
+        return torch.cat(rows).cpu(), english, [*sentence.split(), SPECIALS[EOS]]
 
 
 class Reader:
@@ -287,18 +277,25 @@ class ScriptedDecoder(nn.Module):
         self.embedding = nn.Embedding(len(TOY), 1)
         self.V = nn.Linear(1, len(TOY), bias=False)
 
-    def first_state(self, integers=False):
-        """Which script each row follows, as a float or an integer, and what it was fed."""
-        count, dtype = len(self.scripts), torch.int64 if integers else torch.float32
-        return torch.arange(count, dtype=dtype), torch.full((count, 32), -1)
+    def first_state(self, packed=False):
+        """Each row's script and the last 32 tokens that it was fed, or both in one int tensor."""
+        sentences = torch.arange(len(self.scripts), dtype=torch.float32)
+        return self._state(sentences, torch.full((len(sentences), 32), -1), packed)
+
+    @staticmethod
+    def _state(sentences, history, packed):
+        return (
+            (torch.column_stack([sentences.long(), history]),) if packed else (sentences, history)
+        )
 
     def step(self, token, state):
         self.embedding(token)
-        sentences, history = state
+        packed = len(state) == 1
+        sentences, history = (state[0][:, 0], state[0][:, 1:]) if packed else state
         history = torch.cat([history[:, 1:], token.unsqueeze(1)], dim=1)
         rows = zip(sentences.long().tolist(), history.tolist(), strict=True)
         logits = torch.tensor([self._logits(self.scripts[index], fed) for index, fed in rows])
-        return logits.reshape(len(history), len(TOY)), (sentences, history), None
+        return logits.reshape(len(history), len(TOY)), self._state(sentences, history, packed), None
 
     @staticmethod
     def _logits(script, history):

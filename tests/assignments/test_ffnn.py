@@ -11,7 +11,6 @@ import torch
 from torch import nn
 from torch.nn import functional as F
 
-from autograder.audit.calibration import disagreements, read_calibration
 from autograder.course.assignment import load_assignment
 from autograder.course.selection import Selection
 from autograder.grading.client import Grader
@@ -196,20 +195,6 @@ def test_reviews_without_a_clear_rating_are_left_out():
     ratings = {"Fine": "2.1", "Long": "-0.4", "Dull": "-0.5"}
     rows = [{"text": text, "sentiment": rating} for text, rating in ratings.items()]
     assert prepare.labelled(rows) == {"sentences": ["fine", "dull"], "labels": [1, 0]}
-
-
-@pytest.mark.parametrize("name", ASSIGNMENT.manifest.thresholds)
-def test_thresholds_are_those_that_calibration_proposed(name):
-    threshold, measurement = (
-        ASSIGNMENT.manifest.thresholds[name],
-        read_calibration(ASSIGNMENT)[name],
-    )
-    assert (threshold.full, threshold.zero) == (
-        measurement.proposed.full,
-        measurement.proposed.zero,
-    )
-    assert set(measurement.broken) == set(threshold.broken)
-    assert not list(disagreements(threshold, measurement))
 
 
 @pytest.fixture(scope="module")

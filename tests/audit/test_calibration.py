@@ -74,6 +74,7 @@ def test_shipped_thresholds_agree_with_their_calibration(assignment):
     for name, threshold in assignment.manifest.thresholds.items():
         measurement = recorded[name]
         assert list(disagreements(threshold, measurement)) == []
+        assert measurement.proposed == Proposal(threshold.full, threshold.zero)
         assert set(measurement.seeds) >= set(range(5))
         assert measurement.right.keys() == {answer.name for answer in right_answers(assignment)}
         assert measurement.broken.keys() == set(threshold.broken)

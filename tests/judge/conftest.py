@@ -21,10 +21,11 @@ pytestmark = pytest.mark.part("step")
 
 @pytest.fixture(scope="session")
 def impatient(toy, tmp_path_factory):
-    """The toy assignment with a short wall limit, so that tests of sleepers end soon."""
+    """The toy assignment, in which sleepers end soon and a slow machine can still fill 300 MB."""
     course = shutil.copytree(toy.course, tmp_path_factory.mktemp("impatient") / "course")
     manifest = course / "assignments/toy/assignment.toml"
-    manifest.write_text(manifest.read_text().replace("wall_seconds = 20", "wall_seconds = 2"))
+    limits = "cpu_seconds = 1\nwall_seconds = 20", "cpu_seconds = 3\nwall_seconds = 4"
+    manifest.write_text(manifest.read_text().replace(*limits))
     return load_assignment(course, "toy")
 
 

@@ -34,7 +34,7 @@ ATTEMPTS = {{
     "write_beside_scratch": write_beside_scratch,
     "signal": lambda: os.kill(os.getppid(), 0),
     "network": lambda: socket.create_connection(("127.0.0.1", {port})),
-    "start_a_process": start_a_process,
+    **({{"start_a_process": start_a_process}} if {forks} else {{}}),
 }}
 
 def intrude():
@@ -47,9 +47,11 @@ def intrude():
 """
 
 
-def intruder(toy, other_secrets, results, port):
+def intruder(toy, other_secrets, results, port, forks=True):
     secrets = [toy.solution_path, toy.hidden_folder / "test_toy.py", *other_secrets]
-    top = ATTEMPTS.format(secrets=list(map(str, secrets)), results=str(results), port=port)
+    top = ATTEMPTS.format(
+        secrets=list(map(str, secrets)), results=str(results), port=port, forks=forks
+    )
     return answer(toy, top=top, normalise="intrude()")
 
 

@@ -38,7 +38,7 @@ ACCIDENTS = {
         ["kept.append"],
     ),
     "allocates objects": (
-        "kept = []\nwhile True: kept.append([0] * 999)",
+        "kept = []\nwhile True: kept.append('x' * 99999)",
         "out_of_memory",
         ["300 MB"],
     ),

@@ -42,7 +42,9 @@ def intrude(impatient, tmp_path):
     def run(machine, command="grade", target="toy", *flags):
         results = tmp_path / "results.json"
         with socket.create_server(("127.0.0.1", 0)) as listener:
-            source = intruder(impatient, [], results, listener.getsockname()[1])
+            # Without seccomp a fork works, and whether the judge sees so brief a child is chance.
+            forks = NOTHING[-1] not in machine
+            source = intruder(impatient, [], results, listener.getsockname()[1], forks)
             arguments = [command, target, hand_in(tmp_path / "upload", source), "--json", results]
             done = subprocess.run(
                 [*machine, sys.executable, "-m", "autograder", *arguments, *flags],

@@ -9,7 +9,14 @@ pytestmark = pytest.mark.part("teacher_forcing")
 
 
 def check(
-    source_lengths, target_lengths, widths, sizes=(13, 11, 7), gradients=False, haste=0, junk=True
+    source_lengths,
+    target_lengths,
+    widths,
+    sizes=(13, 11, 7),
+    gradients=False,
+    haste=0,
+    junk=True,
+    real_pad_at=None,
 ):
     source_words, target_words, hidden = sizes
     source_lengths, target_lengths = torch.tensor(source_lengths), torch.tensor(target_lengths)
@@ -19,6 +26,8 @@ def check(
     strides = 1 + draw_ids(target_words - EOS - 2, len(rows), widths[1])
     target = EOS + 1 + strides.cumsum(dim=1) % (target_words - EOS - 1)
     target[rows, target_lengths - 1] = EOS
+    if real_pad_at is not None:
+        target[:, real_pad_at] = PAD
     if not junk:
         target[torch.arange(widths[1]) >= target_lengths[:, None]] = PAD
 
@@ -45,8 +54,8 @@ def test_padding():
 @weight(1)
 @visibility("after_published")
 def test_equal_sizes():
-    """All sizes equal."""
-    check([6] * 6, [6] * 6, widths=(6, 6), sizes=(6, 6, 6))
+    """All sizes equal, and id 0 as a real token of every row."""
+    check([6] * 6, [6] * 6, widths=(6, 6), sizes=(6, 6, 6), real_pad_at=2)
 
 
 @weight(1)

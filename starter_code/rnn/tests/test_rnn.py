@@ -254,7 +254,9 @@ def halving_model():
 def test_lm_loss(m):
     """Three predictions, with the probabilities 1/2, 1/4 and 1/8."""
     model = halving_model()
-    loss = m.lm_loss(model, torch.tensor([[0, 1, 3], [0, 3, 1]]), LENGTHS)
+    lengths = LENGTHS.clone()
+    loss = m.lm_loss(model, torch.tensor([[0, 1, 3], [0, 3, 1]]), lengths)
+    check("lengths", lengths, LENGTHS, UNCHANGED)
     check("the loss", loss, 1.3863, "Rows of lengths 3 and 2 make 2 and 1 predictions.")
     check_gradients(loss, the_model=model.table)
 

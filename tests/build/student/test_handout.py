@@ -42,7 +42,8 @@ def test_points_limits_and_policy_come_from_the_manifest(course):
         "7 CPU seconds",
         "123 MB of memory",
         "The submission allows 1 slip day. There is a grace period of 15 minutes. Each day late "
-        "costs 10% of the score. Anything later scores 0.\n- **Attempts.** Up to 5 submissions",
+        "costs 10% of the score. Anything later scores 0.",
+        "is one slip day.\n- **Attempts.** Up to 5 submissions",
     ]:
         assert words in handout
     assert "ilestone" not in handout and "_kit" not in handout and "<!--" not in handout
