@@ -66,6 +66,7 @@ def strip_solutions(source: str, path: Path) -> str:
     """A region in a function becomes a stub that raises. Any other, such as a helper, vanishes."""
     functions = definitions(parse(source, path))
     lines = source.split("\n")
+    cuts: dict[str, str] = {}
     for region in reversed(solution_regions(source, path)):
         where = f"{path}:{region.first}"
         owner = _owner(region, functions, where)
@@ -79,11 +80,20 @@ def strip_solutions(source: str, path: Path) -> str:
             lines[region.first - 1 : region.last] = [
                 f'{indent}raise NotImplementedError("{owner}")'
             ]
-        try:
-            ast.parse("\n".join(lines))
-        except SyntaxError as error:
-            raise CourseError(f"{where}: this region cuts a statement in two") from error
-    return "\n".join(lines).rstrip("\n") + "\n"
+        cuts[where] = "\n".join(lines)
+    starter = "\n".join(lines)
+    if not _parses(starter):
+        where = next(where for where, text in cuts.items() if not _parses(text))
+        raise CourseError(f"{where}: this region cuts a statement in two")
+    return starter.rstrip("\n") + "\n"
+
+
+def _parses(source: str) -> bool:
+    try:
+        ast.parse(source)
+    except SyntaxError:
+        return False
+    return True
 
 
 def _owner(region: Region, functions: dict[str, ast.FunctionDef], where: str) -> str | None:

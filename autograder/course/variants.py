@@ -1,7 +1,9 @@
 """Other versions of a solution: known mistakes, other right answers and harmless mutants."""
 
 import re
+from functools import lru_cache
 from pathlib import Path
+from types import CodeType
 
 from autograder.course.assignment import Assignment
 from autograder.course.definitions import definitions, parse
@@ -59,16 +61,16 @@ def load_catalogue(assignment: Assignment) -> Catalogue:
 
 
 def apply_mistake(assignment: Assignment, mistake: Mistake) -> str:
-    """The solution with the mistake in it. Each edit must match once in its part's definitions."""
+    """The solution with the mistake in it."""
+    return compile_mistake(assignment, mistake)[0]
+
+
+def compile_mistake(assignment: Assignment, mistake: Mistake) -> tuple[str, CodeType]:
+    """Its source and code. Each edit must match once in its part's definitions."""
     source = assignment.solution
     where = f"{catalogue_path(assignment)}: `{mistake.id}`"
-    functions = definitions(parse(source, assignment.solution_path))
-    own_lines = {
-        line
-        for name in assignment.manifest.part(mistake.part).definitions
-        if name in functions
-        for line in range(functions[name].lineno, (functions[name].end_lineno or 0) + 1)
-    }
+    names = assignment.manifest.part(mistake.part).definitions
+    own_lines = _lines_of(names, source, assignment.solution_path)
     edits = []
     for old, new in ((mistake.old, mistake.new), *mistake.also):
         matches = [
@@ -84,10 +86,20 @@ def apply_mistake(assignment: Assignment, mistake: Mistake) -> str:
     for start, end, new in sorted(edits, reverse=True):
         source = source[:start] + new + source[end:]
     try:
-        compile(source, mistake.id, "exec")
+        return source, compile(source, assignment.solution_path.name, "exec", dont_inherit=True)
     except SyntaxError as error:
         raise CourseError(f"{where}: the edit leaves a syntax error: {error.msg}") from error
-    return source
+
+
+@lru_cache(maxsize=1)  # a part's mistakes come together
+def _lines_of(names: tuple[str, ...], source: str, path: Path) -> set[int]:
+    functions = definitions(parse(source, path))
+    return {
+        line
+        for name in names
+        if name in functions
+        for line in range(functions[name].lineno, (functions[name].end_lineno or 0) + 1)
+    }
 
 
 def alternative_paths(assignment: Assignment) -> list[Path]:

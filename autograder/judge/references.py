@@ -7,8 +7,7 @@ import torch
 
 from autograder.checks.subjects import LocalSubject
 from autograder.course.assignment import Assignment
-from autograder.course.definitions import parse
-from autograder.course.variants import Mistake, apply_mistake, load_catalogue
+from autograder.course.variants import Mistake, compile_mistake, load_catalogue
 from autograder.errors import CourseError
 from autograder.files import read_text
 from autograder.host.calls import module_from_code
@@ -38,14 +37,16 @@ class References:
         return {each.id: self._mistaken(each) for each in self.catalogue if each.part == part}
 
     def _mistaken(self, mistake: Mistake) -> LocalSubject:
-        path = self._assignment.solution_path
-        code = _compile(apply_mistake(self._assignment, mistake), path)
-        module = _load(self._assignment.name, code, path)
+        _, code = compile_mistake(self._assignment, mistake)
+        module = _load(self._assignment.name, code, self._assignment.solution_path)
         return LocalSubject(module, self._kit, torch.float32, MISTAKE_CPU_SECONDS)
 
 
 def _compile(source: str, path: Path) -> CodeType:
-    return compile(parse(source, path), path.name, "exec", dont_inherit=True)
+    try:
+        return compile(source, path.name, "exec", dont_inherit=True)
+    except SyntaxError as error:
+        raise CourseError(f"{path}:{error.lineno}: {error.msg}") from error
 
 
 def _load(name: str, code: CodeType, path: Path) -> ModuleType:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from autograder.course.assignment import Assignment, load_assignment
 from autograder.files import write_atomically
-from tools.bench.usage import run_autograder
+from tools.bench.usage import OFTEN, run_autograder
 
 NAMES = ("ffnn", "rnn", "seq2seq")
 REGION = "# BEGIN SOLUTION"
@@ -30,6 +30,7 @@ def worst_cases(scratch: Path) -> None:
         for title, source in sources.items():
             upload, results = scratch / f"{name}.py", scratch / "results.json"
             write_atomically(upload, source.encode())
-            usage = run_autograder("grade", name, upload, "--device", "cpu", "--json", results)
+            options = ("--device", "cpu", "--json", results)
+            usage = run_autograder("grade", name, upload, *options, sample_seconds=OFTEN)
             score = json.loads(results.read_text())["score"]
             print(f"{name:10}{title:26}{score:7g}{usage.cpu_seconds:8.1f}{usage.peak_mb:9.0f}")

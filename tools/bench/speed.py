@@ -10,8 +10,7 @@ from autograder.course.variants import apply_mistake, load_catalogue
 from autograder.files import write_atomically
 from tools.bench.usage import Usage, run_autograder, run_python
 
-ROUNDS = 9
-CLASS_SIZES = (1, 40, 400)
+ROUNDS = 5
 SOLUTION = Path("solutions/rnn/rnn.py")
 
 
@@ -41,12 +40,16 @@ def whole_class(scratch: Path) -> None:
     mistakes = random.Random(0).sample(load_catalogue(rnn).mistakes, 20)
     wrong = [apply_mistake(rnn, mistake) for mistake in mistakes]
     print(f"{'Regrade with --jobs 1':22}{'size':>6}{'CPU s':>8}{'each further':>14}{'peak MB':>9}")
-    for title, sources in {"all right": right, "half with a mistake": right * 5 + wrong}.items():
+    classes = {
+        "all right": (right, (1, 40)),
+        "half with a mistake": (right * 5 + wrong, (1, 40, 400)),
+    }
+    for title, (sources, sizes) in classes.items():
         imports, runs = [_import_seconds()], []
-        for size in CLASS_SIZES:
+        for size in sizes:
             runs.append(_regrade(sources, size, scratch / f"{title} {size}"))
             imports.append(_import_seconds())
-        for size, usage in zip(CLASS_SIZES[1:], runs[1:], strict=True):
+        for size, usage in zip(sizes[1:], runs[1:], strict=True):
             further = (usage.cpu_seconds - runs[0].cpu_seconds) / (size - 1) / median(imports)
             print(f"{title:22}{size:6}{usage.cpu_seconds:8.1f}{further:14.2f}{usage.peak_mb:9.0f}")
 

@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 import psutil
 
-SAMPLE_SECONDS = 0.02
+# Reading a process's memory map takes milliseconds, so only short peaks are sampled often.
+OFTEN, SELDOM = 0.02, 0.5
 
 
 class Usage(NamedTuple):
@@ -17,7 +18,7 @@ class Usage(NamedTuple):
     peak_mb: float
 
 
-def run_python(*arguments: object) -> Usage:
+def run_python(*arguments: object, sample_seconds: float = SELDOM) -> Usage:
     """Memory is the sum of proportional set sizes, so a page that forks share counts once."""
     process = subprocess.Popen([sys.executable, *map(str, arguments)], stdout=subprocess.DEVNULL)
     root, peak = psutil.Process(process.pid), 0
@@ -25,12 +26,12 @@ def run_python(*arguments: object) -> Usage:
         with contextlib.suppress(psutil.Error):  # one of them ended just now
             family = [root, *root.children(recursive=True)]
             peak = max(peak, sum(each.memory_full_info().pss for each in family))
-        time.sleep(SAMPLE_SECONDS)
+        time.sleep(sample_seconds)
     _, status, resources = ended
     if status:
         sys.exit(f"{arguments} ended with status {os.waitstatus_to_exitcode(status)}")
     return Usage(resources.ru_utime + resources.ru_stime, peak / 2**20)
 
 
-def run_autograder(*arguments: object) -> Usage:
-    return run_python("-m", "autograder", *arguments)
+def run_autograder(*arguments: object, sample_seconds: float = SELDOM) -> Usage:
+    return run_python("-m", "autograder", *arguments, sample_seconds=sample_seconds)
