@@ -3,6 +3,7 @@
 import functools
 import sys
 from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 from types import CodeType, ModuleType
 from typing import Any
 
@@ -16,6 +17,7 @@ from autograder.wire.trees import is_float_tensor, leaves, map_leaves
 from autograder.wire.values import Box, Handle
 
 MODULE, KIT = Handle(0), Handle(1)
+UNWATCHED = nullcontext()
 
 
 def module_from_code(name: str, code: CodeType) -> ModuleType:
@@ -39,7 +41,8 @@ class Host:
     def find(self, handle: Handle) -> Any:
         return functools.reduce(getattr, handle.path, self._objects[handle.number])
 
-    def call(self, request: Call) -> Returned:
+    def call(self, request: Call, watch: AbstractContextManager[Any] = UNWATCHED) -> Returned:
+        """`watch` surrounds the module's own code alone, since it may slow every operator."""
         self._begin(request)
         target = self.find(request.target)
         exporter = Exporter(self._keep)
@@ -52,7 +55,8 @@ class Host:
         if request.track_gradients:
             given = self._tracked(given)
         passed = list(given.values())
-        result = target(*passed[: len(args)], **{name: given[name] for name in kwargs})
+        with watch:
+            result = target(*passed[: len(args)], **{name: given[name] for name in kwargs})
         reply = Returned(Box(exporter.export(result)))
         self._outputs = exporter.float_tensors if request.track_gradients else []
         if request.scenario is not None:

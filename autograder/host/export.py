@@ -24,9 +24,9 @@ class Exporter:
             return None if value is None else bool(value)
         if isinstance(value, torch.Tensor):
             return self._tensor(value)
-        if isinstance(value, numbers.Integral):
+        if isinstance(value, int | numbers.Integral):
             return int(value) if int(value) in INTEGERS else self._keep(value)
-        if isinstance(value, numbers.Real):
+        if isinstance(value, float | numbers.Real):
             return float(value)
         if isinstance(value, str):
             return clean_text(value)

@@ -38,6 +38,7 @@ class Session:
         self._verdicts: dict[Check, Verdict] = {}
         self._offered: dict[Check, list[Part]] = {}
         self._undelivered: set[Check] = set()
+        self._status = ""
 
     def grade(self, checks: Sequence[Check], selected: Sequence[Check], on_gpu: bool) -> None:
         self._undelivered = set(selected)
@@ -147,7 +148,10 @@ class Session:
         stops = self._selection.stop_at_failure
         if stops and any(v.result.outcome != "passed" for v in self._verdicts.values()):
             return self._not_run(check, "blocked", "an earlier check failed")
-        self._progress(f"{'Training' if check.training else 'Checking'}: {part.title}")
+        status = f"{'Training' if check.training else 'Checking'}: {part.title}"
+        if status != self._status:
+            self._status = status
+            self._progress(status)
         student.begin_check(
             part,
             secret=_is_held_back(check),

@@ -19,7 +19,9 @@ import msgspec
 import torch
 
 from autograder.wire.births import MESSAGE_BYTES, Born, Bury, Spawn
-from autograder.wire.messages import Ready
+from autograder.wire.frames import pack, unpack_request
+from autograder.wire.messages import Ready, Returned
+from autograder.wire.values import Box
 from autograder.worker.confine import Confinement
 from autograder.worker.console import take_over_console
 from autograder.worker.serve import Server
@@ -32,6 +34,8 @@ def run_nursery(judge: socket.socket, lifeline: socket.socket, secrets: Sequence
     try:
         confinement = Confinement(secrets)
         record_constructor_arguments()
+        # The first request that is decoded analyses every message's type: once, not in each worker.
+        unpack_request(pack(Returned(Box(None))))
         gc.freeze()
         while judge in select.select([judge, lifeline], [], [])[0]:
             data, descriptors, _, _ = socket.recv_fds(judge, MESSAGE_BYTES, 3)

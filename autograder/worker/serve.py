@@ -9,7 +9,7 @@ from typing import Any
 
 import torch
 
-from autograder.host.calls import Host
+from autograder.host.calls import UNWATCHED, Host
 from autograder.host.export import clean_text
 from autograder.wire import messages
 from autograder.wire.frames import PREFIX, pack, unpack_request
@@ -99,8 +99,7 @@ class Server:
         self._graded.delegated = request.delegated
         self._bans.caught = None
         try:
-            with self._bans if request.enforce_bans else contextlib.nullcontext():
-                return self._host.call(request)
+            return self._host.call(request, self._bans if request.enforce_bans else UNWATCHED)
         finally:
             if self._bans.caught:  # even if a bare `except` swallowed it
                 raise self._bans.caught

@@ -23,6 +23,10 @@ def one_submission(scratch: Path) -> None:
         "import torch": ("-c", "import torch"),
         "autograder, the solution": (*grade, SOLUTION),
         "autograder, a mistake in birnn_forward": (*grade, scratch / "rnn.py"),
+        "autograder, a loop over every example": (
+            *grade,
+            SOLUTION.parent / "alternatives/loops.py",
+        ),
         "gradescope-utils, the solution": ("-m", "tools.bench.in_process", "rnn", SOLUTION),
     }
     # The commands take turns, so that a busy spell of the machine slows them all.
@@ -36,13 +40,12 @@ def one_submission(scratch: Path) -> None:
 
 def whole_class(scratch: Path) -> None:
     rnn = load_assignment(Path(), "rnn")
-    right = [rnn.solution, *map(Path.read_text, sorted(SOLUTION.parent.glob("alternatives/*.py")))]
     mistakes = random.Random(0).sample(load_catalogue(rnn).mistakes, 20)
     wrong = [apply_mistake(rnn, mistake) for mistake in mistakes]
     print(f"{'Regrade with --jobs 1':22}{'size':>6}{'CPU s':>8}{'each further':>14}{'peak MB':>9}")
     classes = {
-        "all right": (right, (1, 40)),
-        "half with a mistake": (right * 5 + wrong, (1, 40, 400)),
+        "the solution": ([rnn.solution], (1, 40)),
+        "half with a mistake": ([rnn.solution] * 20 + wrong, (1, 40, 400)),
     }
     for title, (sources, sizes) in classes.items():
         imports, runs = [_import_seconds()], []

@@ -1,5 +1,7 @@
 """Sampling and generation. Right answers draw differently, so no check needs a given draw."""
 
+from statistics import fmean
+
 import pytest
 import torch
 from cases import toy_model
@@ -42,16 +44,17 @@ def check_generate(prompts, lengths, eos, max_tokens, *temperature):
 
 
 def generate_by_chance(m, eos, max_tokens, *temperature):
-    """600 rows. At this temperature, unless it is 0, a fifth of the draws are 0 and the rest 1."""
+    """At this temperature, unless it is 0, a fifth of the draws are 0 and the rest 1."""
     scale = temperature[0] if any(temperature) else 1
+    rows = 150 if temperature == (0,) else 600  # some right answers take the rows one by one
     table = scale * torch.tensor([1, 4, 1e-15]).log().repeat(3, 1)
-    prompts, lengths = torch.ones(600, 1, dtype=torch.long), torch.ones(600, dtype=torch.long)
+    prompts, lengths = torch.ones(rows, 1, dtype=torch.long), torch.ones(rows, dtype=torch.long)
     return m.generate(toy_model(m, table), prompts, lengths, eos, max_tokens, *temperature)
 
 
 def fifths(hits):
-    """Of 600. A share of four fifths must stray by six standard deviations to round to another."""
-    return round(sum(map(int, hits)) / 120)
+    """Of 600, a share of four fifths must stray by six standard deviations to round to another."""
+    return round(5 * fmean(map(int, hits)))
 
 
 @pytest.mark.part("sample_tokens")
