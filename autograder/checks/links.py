@@ -16,6 +16,8 @@ from autograder.wire.trees import float_tensors, map_leaves
 from autograder.wire.values import Box, Handle
 
 Arguments = tuple[tuple[Any, ...], dict[str, Any]]
+# A check that loops over a tensor, or unpacks it, makes some 600 bytes of objects for each row.
+LONGEST_AXIS = 100_000
 _serial_numbers = itertools.count(1)
 
 
@@ -75,6 +77,9 @@ class Link:
         return handle_of(leaf) if isinstance(leaf, Remote) else self._alter(leaf)
 
     def _incoming(self, leaf: Any) -> Any:
+        if isinstance(leaf, torch.Tensor) and max(leaf.shape, default=0) > LONGEST_AXIS:
+            size = f"shape {list(leaf.shape)}; no axis may be longer than {LONGEST_AXIS:,}"
+            raise Failure("wrong", f"Your code returned a tensor of {size}.")
         return Remote(self, leaf) if isinstance(leaf, Handle) else leaf
 
 

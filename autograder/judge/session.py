@@ -5,6 +5,7 @@ second gives each failing part a fresh worker, which no other part can have spoi
 for the earlier parts that failed.
 """
 
+import gc
 from collections.abc import Callable, Sequence
 
 from autograder.course.manifest import Part
@@ -17,6 +18,8 @@ from autograder.results.model import Check, Outcome, Result
 
 # Too slow to meet again in each later part, so these get their stand-ins in the first round.
 ENDS_THE_WORKER = ("timed_out", "out_of_memory", "crashed")
+# Of one submission's replies, for naming its mistakes. Right answers send a small part of this.
+KEPT_REPLY_BYTES = 8 * 2**20
 BLOCKS_TRAINING = {"timed_out": "runs out of time", "forbidden": "uses a banned call"}
 
 
@@ -39,6 +42,8 @@ class Session:
         self._offered: dict[Check, list[Part]] = {}
         self._undelivered: set[Check] = set()
         self._status = ""
+        self._kept_bytes = 0
+        self._forgotten: set[Check] = set()
 
     def grade(self, checks: Sequence[Check], selected: Sequence[Check], on_gpu: bool) -> None:
         self._undelivered = set(selected)
@@ -98,6 +103,8 @@ class Session:
         ]
         if not mistakes or all(self._verdicts[c].result.outcome == "passed" for c in judged):
             return
+        if self._forgotten.intersection(judged):
+            return  # the missing evidence could contradict a name
         evidence = [
             Evidence(check.id, seen, surveyed)
             for check in judged
@@ -163,7 +170,17 @@ class Session:
         verdict.result.printed = student.end_check()
         verdict.result.stand_ins = tuple(student.stood_in)
         self._verdicts[check] = verdict
+        self._keep_or_forget(check, student.budget.reply_bytes)
         return None
+
+    def _keep_or_forget(self, check: Check, reply_bytes: int) -> None:
+        """Huge answers to every check would otherwise fill the container from inside the judge."""
+        if self._kept_bytes + reply_bytes <= KEPT_REPLY_BYTES:
+            self._kept_bytes += reply_bytes
+        else:
+            self._forgotten.add(check)
+            self._verdicts[check].observations.clear()
+            gc.collect()  # a failure's traceback holds the answer in a cycle
 
     def _not_run(self, check: Check, outcome: Outcome, reason: str) -> None:
         result = Result(check, outcome, symptom=f"Not run: {reason}.", worst_error=float("inf"))

@@ -1,9 +1,13 @@
-"""The time that a submission, and its present check, may still take."""
+"""The time that a submission and its present check may still take, and what the check has sent."""
 
 import time
 
 from autograder.course.manifest import Limits
 from autograder.remote.failure import Failure
+from autograder.wire.frames import MAX_REPLY_BYTES
+
+# Comparing and explaining an answer can take a hundred times its size.
+NUMERICAL_REPLY_BYTES = 2**20
 
 
 class Budget:
@@ -20,6 +24,8 @@ class Budget:
         self._cpu_limit = limits.training_cpu_seconds if training else limits.cpu_seconds
         self._wall_limit = limits.training_wall_seconds if training else limits.wall_seconds
         self._cpu = self._idle = 0.0
+        self.reply_bytes = 0
+        self.largest_reply = MAX_REPLY_BYTES if training else NUMERICAL_REPLY_BYTES
 
     @property
     def is_spent(self) -> bool:

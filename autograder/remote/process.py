@@ -68,8 +68,11 @@ class WorkerProcess:
     def receive(self) -> Reply:
         try:
             size = reply_size(self._fill(PREFIX.size))
+            if size > self._budget.largest_reply:
+                raise WireError(f"it is larger than {self._budget.largest_reply // MB} MB")
             frame = self._fill(size)
             del self._received[:size]
+            self._budget.reply_bytes += size
             self._read_output()
             return unpack_reply(frame)
         except WireError as error:

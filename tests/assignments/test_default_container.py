@@ -68,6 +68,8 @@ def test_loops_over_every_example_earn_full_marks(assignment, rehearse):
     assert rehearse(loops.read_text())["score"] == 100
 
 
-@pytest.mark.parametrize("title", ["allocates without end", "holds nearly its limit"])
+@pytest.mark.parametrize(
+    "title", ["allocates without end", "holds nearly its limit", "returns 1 MB"]
+)
 def test_a_greedy_answer_never_meets_the_containers_limit(assignment, rehearse, title):
     assert rehearse(greedy_answers(assignment)[title])["extra_data"]["status"] == "graded"

@@ -17,7 +17,8 @@ def greedy_answers(assignment: Assignment) -> dict[str, str]:
     statements = {
         "allocates without end": "[torch.ones(2**20) for _ in range(10**9)]",
         "holds nearly its limit": f"hasattr(torch, 'held') or setattr(torch, 'held', {block})",
-        "returns 15 MB": "return torch.ones(3_900_000)",
+        "returns 15 MB": "return torch.ones(60, 65_000)",
+        "returns 1 MB": "return torch.ones(4, 64_000)",
     }
     return {title: assignment.solution.replace(REGION, line) for title, line in statements.items()}
 
