@@ -1,4 +1,4 @@
-"""The time that a submission and its present check may still take, and what the check has sent."""
+"""What a submission and its present check may still use: time, and bytes of replies."""
 
 import time
 

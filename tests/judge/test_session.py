@@ -1,5 +1,6 @@
 """The order of a session's runs, with a scripted examiner in place of a GPU."""
 
+import math
 from types import SimpleNamespace
 from unittest.mock import Mock
 
@@ -8,6 +9,7 @@ import pytest
 from autograder.course.selection import Selection
 from autograder.judge.examiner import Verdict
 from autograder.judge.session import Session
+from autograder.remote.budget import Budget
 from autograder.results.model import Check, Result
 
 CHECK = Check("test_learning", "learning", "It learns", 1, training=True)
@@ -21,7 +23,7 @@ def test_a_check_that_falls_short_on_a_gpu_runs_again_on_the_cpu(toy, scores, de
     verdicts = [Verdict(Result(CHECK, "passed" if s == 1 else "wrong", s), []) for s in scores]
     examiner = Mock(manifest=toy.manifest, references=SimpleNamespace(catalogue=[]))
     examiner.examine.side_effect = verdicts
-    student, delivered = Mock(budget=SimpleNamespace(is_spent=False), stood_in=[]), []
+    student, delivered = Mock(budget=Budget(toy.manifest.limits, math.inf), stood_in=[]), []
     session = Session(examiner, student, Mock(), Selection(), Mock(), delivered.append)
     session.grade([CHECK], [CHECK], on_gpu=True)
     assert [call.kwargs["on_gpu"] for call in student.begin_check.call_args_list] == devices
