@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+import numpy as np
 import torch
 
 from autograder.checks.links import Remote
@@ -131,24 +132,26 @@ def _number_error(scenario: Scenario, expected: float, actual: float) -> float:
     return 0.0 if repr(expected) == repr(actual) else math.inf
 
 
+@np.errstate(all="ignore")
 def _tensor_gap(
     scenario: Scenario, kind: Kind, name: str, axes: Axes, expected: torch.Tensor, actual: Any
 ) -> Gap:
+    """In numpy, whose operators cost a fraction of torch's on tensors this small."""
     axes = axes if len(axes) == expected.dim() else ()
-    wanted, given = expected.double(), actual.double()
-    errors = (given - wanted).abs()
+    wanted, given = expected.double().numpy(force=True), actual.double().numpy(force=True)
+    errors = abs(given - wanted)
     if expected.is_floating_point():
-        errors = errors / (scenario.tolerance * (1 + wanted.abs()))
+        errors = errors / (scenario.tolerance * (1 + abs(wanted)))
     else:
-        errors = errors.masked_fill(errors > 0, math.inf)
+        errors = np.where(errors > 0, math.inf, errors)
     if (real := scenario.real_positions(axes, expected.shape)) is not None:
-        errors = errors.masked_fill(~real & given.isfinite() & wanted.isfinite(), 0)
-    worst = float(errors.max()) if errors.numel() else 0.0
+        errors = np.where(~real & np.isfinite(given) & np.isfinite(wanted), 0, errors)
+    worst = float(errors.max(initial=0))
     if not math.isfinite(worst):
-        alike = (given == wanted) | (given.isnan() & wanted.isnan())
-        errors = errors.nan_to_num(math.inf, math.inf).masked_fill(alike, 0)
+        alike = (given == wanted) | (np.isnan(given) & np.isnan(wanted))
+        errors = np.where(alike, 0, np.where(np.isnan(errors), math.inf, errors))
         worst = float(errors.max())
-    return Gap(kind, name, expected, actual, worst, errors, axes)
+    return Gap(kind, name, expected, actual, worst, torch.from_numpy(np.asarray(errors)), axes)
 
 
 def _gradient_gaps(scenario: Scenario, expected: Trace, actual: Trace) -> Iterator[Gap]:

@@ -5,7 +5,9 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 
 from autograder.checks.links import Exchange, Link, Remote, handle_of
 from autograder.checks.subjects import Subject
@@ -69,19 +71,19 @@ class Scenario:
         else:
             yield "the result", (), value
 
-    def real_positions(self, axes: Axes, shape: tuple[int, ...]) -> torch.Tensor | None:
+    def real_positions(self, axes: Axes, shape: tuple[int, ...]) -> NDArray[np.bool_] | None:
         """A mask that broadcasts to `shape`, and is False past each row's length."""
         starred = [index for index, axis in enumerate(axes) if axis.endswith("*")]
         if not starred or self.lengths is None or len(axes) != len(shape):
             return None
 
-        def along(values: torch.Tensor, axis: int) -> torch.Tensor:
+        def along(values: NDArray[Any], axis: int) -> NDArray[Any]:
             return values.reshape([-1 if index == axis else 1 for index in range(len(shape))])
 
         if shape[axes.index("B")] != len(self.lengths):
             return None
-        steps = torch.arange(shape[starred[0]])
-        return along(steps, starred[0]) < along(self.lengths, axes.index("B"))
+        steps = np.arange(shape[starred[0]])
+        return along(steps, starred[0]) < along(self.lengths.numpy(), axes.index("B"))
 
     def _upstream(self, value: Any, outputs: list[torch.Tensor]) -> list[torch.Tensor | None]:
         """Random, since the gradient of a plain sum is zero for a softmax, right or wrong."""
@@ -93,7 +95,7 @@ class Scenario:
                 if leaf.numel() == 1:  # one draw could be close to 0, and hide the gradient
                     weights = 0.5 + weights.abs()
                 real = self.real_positions(axes, leaf.shape)
-                upstream[id(leaf)] = weights if real is None else weights * real
+                upstream[id(leaf)] = weights if real is None else weights * torch.from_numpy(real)
         return [upstream.get(id(output)) for output in outputs]
 
 

@@ -2,7 +2,7 @@
 
 import itertools
 import numbers
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -20,10 +20,14 @@ class Exporter:
         self.float_tensors: list[torch.Tensor] = []  # in order, and still in their graph
 
     def export(self, value: Any, depth: int = 0) -> Any:
-        if value is None or isinstance(value, bool | np.bool_):
-            return None if value is None else bool(value)
+        if value is None or (type(value) is int and value in INTEGERS):
+            return value
         if isinstance(value, torch.Tensor):
             return self._tensor(value)
+        if type(value) is list and depth < MAX_DEPTH - 1:  # spares it the slow tests below
+            return self._items(value, depth)
+        if isinstance(value, bool | np.bool_):
+            return bool(value)
         if isinstance(value, int | numbers.Integral):
             return int(value) if int(value) in INTEGERS else self._keep(value)
         if isinstance(value, float | numbers.Real):
@@ -39,9 +43,12 @@ class Exporter:
         if isinstance(value, set | frozenset):
             return {self._key(item, depth) for item in value}
         if isinstance(value, list | tuple | range | Iterator):
-            items = [self.export(v, depth + 1) for v in itertools.islice(value, MAX_REPLY_VALUES)]
+            items = self._items(value, depth)
             return tuple(items) if isinstance(value, tuple) else items
         return self._keep(value)
+
+    def _items(self, items: Iterable[Any], depth: int) -> list[Any]:
+        return [self.export(item, depth + 1) for item in itertools.islice(items, MAX_REPLY_VALUES)]
 
     def _key(self, key: Any, depth: int) -> Any:
         if isinstance(key, tuple) and depth < MAX_DEPTH - 2:

@@ -34,7 +34,6 @@ class Case:
     exact: set[str] = field(default_factory=set)
     same_values: set[str] = field(default_factory=set)
     both_raise: set[str] = field(default_factory=set)
-    contradicted: bool = False
     telling: bool = False
     unexplained: int = 0  # the answer fails, but not as the mistake does
     disagreements: int = 0  # of those, where the mistake gives other wrong values
@@ -59,9 +58,19 @@ class Case:
         return len(self.exact), len(self.same_values), len(self.both_raise), sum(self.error_matches)
 
 
+def still_possible(mistakes: Sequence[Mistake], evidence: Sequence[Evidence]) -> list[Mistake]:
+    """Those that give no wrong result where the answer passes."""
+    passed = [each.surveyed for each in evidence if each.seen.worst <= 1]
+    return [
+        mistake
+        for mistake in mistakes
+        if not any(gap.worst > ALIKE for each in passed for gap in each.gaps_of(mistake.id))
+    ]
+
+
 def diagnose(mistakes: Sequence[Mistake], evidence: Sequence[Evidence]) -> Mapping[str, Mistake]:
-    """The mistake to name for each check, by its id."""
-    cases = [case for each in mistakes if not (case := _weigh(each, evidence)).contradicted]
+    """The mistake to name for each check, by its id, out of those that are `still_possible`."""
+    cases = [_weigh(each, evidence) for each in mistakes]
     complete = [case for case in cases if case.explains_all]
     if complete:
         best = _strongest(complete)
@@ -89,12 +98,10 @@ def _weigh(mistake: Mistake, evidence: Sequence[Evidence]) -> Case:
         if theirs.failure:
             _weigh_error(case, each.check, seen.actual, theirs, passes_somewhere)
             continue
-        faults = [gap for gap in each.surveyed.gaps_of(mistake.id) if gap.is_wrong]
         if seen.worst <= 1:
-            case.contradicted = any(gap.worst > ALIKE for gap in faults)
-            if case.contradicted:
-                break
-        elif not faults or seen.actual.failure:
+            continue
+        faults = [gap for gap in each.surveyed.gaps_of(mistake.id) if gap.is_wrong]
+        if not faults or seen.actual.failure:
             case.unexplained += 1
         else:
             apart = {

@@ -1,6 +1,7 @@
 """Runs one check, and decides whose fault a failure is."""
 
 import traceback
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -9,9 +10,10 @@ import pytest
 
 from autograder.checks.attempt import Attempt, running
 from autograder.checks.differences import Observation
-from autograder.checks.subjects import LocalSubject, Subject
+from autograder.checks.subjects import Subject
 from autograder.checks.traces import UNUSABLE, Trace
 from autograder.course.assignment import Assignment
+from autograder.course.variants import Mistake
 from autograder.errors import GraderError
 from autograder.host.export import clean_text
 from autograder.host.seeds import derive_seed
@@ -48,7 +50,6 @@ class Examiner:
         self.manifest = assignment.manifest
         self._expected: dict[tuple[int, int], Trace] = {}
         self._surveys: dict[tuple[int, str], list[Observation]] = {}
-        self._mistakes: dict[str, dict[str, LocalSubject]] = {}
         self._sound: dict[tuple[int, str], bool] = {}
 
     def examine(
@@ -84,16 +85,21 @@ class Examiner:
             result, attempt.observations, error.error if isinstance(error, Failure) else ""
         )
 
-    def survey(self, check: Check, sitting: Sitting) -> list[Observation]:
-        """The check's comparisons, each with what the part's known mistakes do there."""
+    def survey(
+        self, check: Check, sitting: Sitting, mistakes: Sequence[Mistake]
+    ) -> list[Observation]:
+        """The check's comparisons, each with what these mistakes do there. Each runs once."""
         key = (sitting.seed, check.id)
-        if key not in self._surveys:
-            if check.part not in self._mistakes:
-                self._mistakes[check.part] = self.references.mistakes_of(check.part)
+        known = self._surveys.get(key)
+        new = [m for m in mistakes if known is None or any(m.id not in o.mistakes for o in known)]
+        if known is None or new:
             attempt = self._attempt(check, self.references.as_student, sitting)
-            attempt.mistakes = self._mistakes[check.part]
+            attempt.mistakes = {each.id: self.references.with_mistake(each) for each in new}
             self._run(check, attempt)
-            self._surveys[key] = attempt.observations
+            kept = self._surveys.setdefault(key, attempt.observations)
+            del kept[len(attempt.observations) :]  # a check with unseeded inputs may end sooner
+            for observation, now in zip(kept, attempt.observations, strict=False):
+                observation.mistakes |= now.mistakes
         return self._surveys[key]
 
     def _attempt(self, check: Check, subject: Subject, sitting: Sitting) -> Attempt:

@@ -32,14 +32,15 @@ class References:
         self.exact = LocalSubject(solution, self._kit, torch.float64, seconds)
         self.as_student = LocalSubject(solution, self._kit, torch.float32, seconds)
         self.catalogue = load_catalogue(assignment).mistakes
+        self._mistaken: dict[Mistake, LocalSubject] = {}
 
-    def mistakes_of(self, part: str) -> dict[str, LocalSubject]:
-        return {each.id: self._mistaken(each) for each in self.catalogue if each.part == part}
-
-    def _mistaken(self, mistake: Mistake) -> LocalSubject:
-        _, code = compile_mistake(self._assignment, mistake)
-        module = _load(self._assignment.name, code, self._assignment.solution_path)
-        return LocalSubject(module, self._kit, torch.float32, MISTAKE_CPU_SECONDS)
+    def with_mistake(self, mistake: Mistake) -> LocalSubject:
+        if mistake not in self._mistaken:
+            _, code = compile_mistake(self._assignment, mistake)
+            module = _load(self._assignment.name, code, self._assignment.solution_path)
+            subject = LocalSubject(module, self._kit, torch.float32, MISTAKE_CPU_SECONDS)
+            self._mistaken[mistake] = subject
+        return self._mistaken[mistake]
 
 
 def _compile(source: str, path: Path) -> CodeType:

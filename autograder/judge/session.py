@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 
 from autograder.course.manifest import Part
 from autograder.course.selection import Selection
-from autograder.judge.diagnosis import Evidence, diagnose
+from autograder.judge.diagnosis import Evidence, diagnose, still_possible
 from autograder.judge.examiner import Examiner, Sitting, Verdict
 from autograder.progress import Progress
 from autograder.remote.student import RemoteStudent
@@ -105,15 +105,15 @@ class Session:
             return
         if self._forgotten.intersection(judged):
             return  # the missing evidence could contradict a name
-        evidence = [
-            Evidence(check.id, seen, surveyed)
-            for check in judged
-            for seen, surveyed in zip(
-                self._verdicts[check].observations,
-                self._examiner.survey(check, self._sitting),
-                strict=False,
-            )
-        ]
+        evidence: list[Evidence] = []
+        # A check that passed rules out most mistakes, which then need not run on the others.
+        for check in sorted(judged, key=lambda c: self._verdicts[c].result.outcome != "passed"):
+            surveyed = self._examiner.survey(check, self._sitting, mistakes)
+            pairs = zip(self._verdicts[check].observations, surveyed, strict=False)
+            found = [Evidence(check.id, *pair) for pair in pairs]
+            evidence += found
+            if not (mistakes := still_possible(mistakes, found)):
+                return
         named = diagnose(mistakes, evidence)
         for check in judged:
             result = self._verdicts[check].result

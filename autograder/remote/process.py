@@ -9,6 +9,8 @@ import socket
 import time
 from typing import NoReturn
 
+import psutil
+
 from autograder.course.manifest import Limits
 from autograder.errors import GraderError
 from autograder.remote.budget import Budget
@@ -52,7 +54,8 @@ class WorkerProcess:
         self.last_stack: list[tuple[str, int]] = []
         self.ready = self._greeting()
         self._may_fork = limits.processes > 1 or "seccomp" not in self.ready.means
-        self._at_start = self._usage = measure(self._pid, whole_group=False)
+        self._leader = psutil.Process(self._pid)  # it stays, dead or alive, until it is buried
+        self._at_start = self._usage = measure(self._leader, whole_group=False)
         self._looked_at, self._waited = time.monotonic(), 0.0
 
     def send(self, message: Message) -> None:
@@ -149,7 +152,7 @@ class WorkerProcess:
                 self._sources.remove(self._printed)
 
     def _measure(self) -> Usage:
-        usage = measure(self._pid, whole_group=self._may_fork)
+        usage = measure(self._leader, whole_group=self._may_fork)
         cpu = max(usage.cpu_seconds - self._usage.cpu_seconds, 0)
         self._budget.charge(cpu, idle=0 if usage.running else max(self._waited - cpu, 0))
         self._looked_at, self._waited = time.monotonic(), 0.0
@@ -173,7 +176,7 @@ class WorkerProcess:
     def _died(self) -> NoReturn:
         # The channel closes a moment before the exit code is settled.
         select.select([self._dumps], [], [], 1)
-        lingers = measure(self._pid, whole_group=False).memory > 0
+        lingers = measure(self._leader, whole_group=False).memory > 0
         code = self.close()
         grown = self._usage.memory - self._at_start.memory
         if (code == -signal.SIGKILL and not lingers) or grown > 0.8 * self._limits.memory_mb * MB:

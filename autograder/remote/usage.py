@@ -21,13 +21,13 @@ class Usage:
     running: bool = False
 
 
-def measure(leader: int, whole_group: bool) -> Usage:
+def measure(leader: psutil.Process, whole_group: bool) -> Usage:
     usage = Usage()
-    for pid in psutil.pids() if whole_group else [leader]:
+    for pid in psutil.pids() if whole_group else [leader.pid]:
         with contextlib.suppress(psutil.Error, OSError):  # it ended just now
-            if pid != leader and os.getpgid(pid) != leader:
+            if pid != leader.pid and os.getpgid(pid) != leader.pid:
                 continue
-            process = psutil.Process(pid)
+            process = leader if pid == leader.pid else psutil.Process(pid)
             with process.oneshot():
                 usage.cpu_seconds += sum(process.cpu_times()[:4])
                 usage.threads += process.num_threads()

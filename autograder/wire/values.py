@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
 import torch
 from msgspec import Struct
 
@@ -56,10 +57,11 @@ class Writer:
         if isinstance(value, float):
             return value if math.isfinite(value) else ["float", repr(value)]
         if isinstance(value, torch.Tensor):
-            flat = value.detach().reshape(-1).clone(memory_format=torch.contiguous_format)
-            if len(flat):
-                self.chunks.append(flat.view(torch.uint8).numpy().tobytes())
-            return ["tensor", str(value.dtype).removeprefix("torch."), *value.shape]
+            # numpy has no bfloat16, and only the bytes matter.
+            plain = value.view(torch.int16) if value.dtype is torch.bfloat16 else value
+            array = plain.numpy(force=True)
+            self.chunks.append(array.tobytes())
+            return ["tensor", str(value.dtype).removeprefix("torch."), *array.shape]
         if isinstance(value, bytes):
             self.chunks.append(value)
             return ["bytes", len(value)]
@@ -81,9 +83,9 @@ class Reader:
         self._tensors = 0
 
     def read(self, tree: Any, depth: int = 0) -> Any:
-        if tree is None or isinstance(tree, str | float):
-            return tree
         if isinstance(tree, int) and INTEGERS.start <= tree < INTEGERS.stop:
+            return tree
+        if tree is None or isinstance(tree, str | float):
             return tree
         if depth > MAX_DEPTH:
             raise WireError(f"it is nested more than {MAX_DEPTH} deep")
@@ -91,7 +93,7 @@ class Reader:
             case ["float", "nan" | "inf" | "-inf" as name]:
                 return float(name)
             case ["tensor", str(dtype), *shape] if dtype in DTYPES:
-                return self._tensor(DTYPES[dtype], shape)
+                return self._tensor(dtype, shape)
             case ["bytes", int(size)]:
                 return bytes(self._take(size))
             case ["handle", int(number), str(kind), *path] if all(type(p) is str for p in path):
@@ -106,7 +108,8 @@ class Reader:
                     raise WireError("a dict or set has keys that cannot be keys") from error
         raise WireError("it holds a value of no known type")
 
-    def _tensor(self, dtype: torch.dtype, shape: list[Any]) -> torch.Tensor:
+    def _tensor(self, name: str, shape: list[Any]) -> torch.Tensor:
+        dtype = DTYPES[name]
         self._tensors += 1
         if self._tensors > MAX_TENSORS:
             raise WireError(f"it holds more than {MAX_TENSORS} tensors")
@@ -119,8 +122,10 @@ class Reader:
             return torch.empty(shape, dtype=dtype)
         if dtype is torch.bool:
             # Any byte but 0 and 1 in a bool is undefined behaviour in torch's kernels.
-            return torch.frombuffer(data, dtype=torch.uint8).reshape(shape) != 0
-        return torch.frombuffer(data, dtype=dtype).reshape(shape)
+            return torch.from_numpy(np.ndarray(shape, np.uint8, data)) != 0
+        if dtype is torch.bfloat16:
+            return torch.from_numpy(np.ndarray(shape, np.int16, data)).view(dtype)
+        return torch.from_numpy(np.ndarray(shape, name, data))
 
     def _take(self, size: int) -> memoryview:
         if not 0 <= size <= len(self.rest):

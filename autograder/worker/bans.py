@@ -12,6 +12,8 @@ from typing import Any
 
 from torch.overrides import TorchFunctionMode
 
+HARNESS = ("autograder.host", "autograder.wire", "autograder.worker.stand_ins")
+
 
 class BannedCall(BaseException):
     """Not an Exception, so that a student's `except Exception` lets it through."""
@@ -20,7 +22,7 @@ class BannedCall(BaseException):
 class Bans(TorchFunctionMode):
     def __init__(self, everywhere: Collection[str], kit_name: str) -> None:
         super().__init__()
-        self._exempt = (kit_name, "autograder.host", "autograder.worker.stand_ins")
+        self._exempt = (kit_name, *HARNESS)
         self._in_force = {_canonical(name): name for name in everywhere}
         self.caught: BannedCall | None = None
 

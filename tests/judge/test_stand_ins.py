@@ -1,9 +1,13 @@
 """One mistake costs once: later parts are checked on top of the reference's earlier ones."""
 
+from dataclasses import replace
+
 import pytest
+from msgspec import structs
 
 from autograder.course.selection import Selection
-from tests.judge.answers import answer, edited, feedback, outcomes
+from autograder.grading.client import Grader
+from tests.judge.answers import NUMERICAL, answer, edited, feedback, outcomes
 
 BROKEN_STEPS = {
     "wrong": ("U.T", "U"),
@@ -27,6 +31,13 @@ def test_a_stand_in_is_reached_through_an_alias_and_a_helper(toy, grade):
     helper = "cell = step\ndef advance(*args, cell=cell):\n    return cell(*args)\n\ndef unroll("
     edits = ("def unroll(", helper), ("h = step(", "h = advance("), BROKEN_STEPS["wrong"]
     assert outcomes(grade(edited(toy, *edits)), "unroll") == {"passed"}
+
+
+def test_what_carries_a_call_to_the_stand_in_breaks_no_ban(toy):
+    manifest = structs.replace(toy.manifest, banned=("numpy", "detach", "clone", "view"))
+    with Grader(replace(toy, manifest=manifest)) as grader:
+        report = grader.grade_source(edited(toy, BROKEN_STEPS["wrong"]), NUMERICAL)
+    assert outcomes(report, "unroll") == {"passed"}
 
 
 def test_a_stand_in_hides_no_mistake_of_the_later_part(toy, grade):
