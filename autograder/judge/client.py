@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import selectors
 import socket
 import subprocess
 import sys
@@ -90,6 +91,9 @@ class JudgeProcess:
                 start_new_session=True,
             )
         self._connection = Connection(near_end.detach())
+        # The connection's own `poll` would make a new one for each note.
+        self._selector = selectors.PollSelector()
+        self._selector.register(self._connection, selectors.EVENT_READ)
 
     def send(self, note: jobs.Note) -> None:
         with contextlib.suppress(ConnectionError):  # `receive` will say why it has ended
@@ -97,7 +101,7 @@ class JudgeProcess:
 
     def receive(self, kinds: Any, clock: Clock, deadline: float) -> Any:
         """Raises CourseError or GraderError if the judge stops, dies or passes a limit."""
-        while not self._connection.poll(LOOK_EVERY_SECONDS):
+        while not self._selector.select(LOOK_EVERY_SECONDS):
             if clock.now() > deadline:
                 raise GraderError("the judge did not answer in time")
             with contextlib.suppress(psutil.Error):  # it ended just now

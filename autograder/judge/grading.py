@@ -1,6 +1,7 @@
 """Grades one submission: the order of its checks, second tries, and when a result is final."""
 
 import gc
+import itertools
 import math
 from collections.abc import Callable, Sequence
 
@@ -54,10 +55,11 @@ class Grading:
         numerical = [c for c in (*self._plan.earlier, *self._plan.checks) if not c.training]
         order = [part.id for part in self._manifest.parts]
         numerical.sort(key=lambda check: (check.visibility != "visible", order.index(check.part)))
-        for check in numerical:
-            fatal = self._earlier_parts(check.part, lambda outcome: outcome in ENDS_THE_WORKER)
-            if self._run(check, fatal, self._results_of(check.part)).outcome == "passed":
-                self._finish(check)
+        for id_, run in itertools.groupby(numerical, lambda check: check.part):
+            fatal = self._earlier_parts(id_, lambda outcome: outcome in ENDS_THE_WORKER)
+            for check in run:
+                if self._run(check, fatal, self._results_of(id_)).outcome == "passed":
+                    self._finish(check)
         for part in self._manifest.parts:
             own = [check for check in numerical if check.part == part.id]
             if self._plan.diagnose:

@@ -39,6 +39,7 @@ class Suite:
         self._errors: list[BaseException] = []
         self._test_ran = False
         self._escaped: BaseException | None = GraderError("pytest stopped before it ran a test")
+        self._plain: set[str] = set()
         self.items: dict[str, pytest.Function] = {}
         self.checks: list[Check] = []
         self.problems: list[str] = []
@@ -60,6 +61,8 @@ class Suite:
         """The first error of the test's set-up, call, subtests or tear-down. A skip is one."""
         item = self.items[check.id]
         clear_last_run(item)
+        if check.id in self._plain:
+            return _error_of(item)
         self._errors, self._test_ran = [], False
         item.ihook.pytest_runtest_protocol(item=item, nextitem=None)
         expects_failure = getattr(item.function, "__unittest_expecting_failure__", False)
@@ -100,6 +103,7 @@ class Suite:
                 self.items[item.nodeid] = item
             except CourseError as error:
                 self.problems.append(f"{self._assignment.hidden_folder / item.nodeid}: {error}")
+        self._plain = {name for name, item in self.items.items() if _is_plain(item)}
         for part in manifest.parts:
             self.checks += _scaled([check for check in found if check.part == part.id], part)
         if not self.checks:
@@ -124,6 +128,28 @@ class Suite:
         outcome: Any = "failed" if stops_the_test else "passed"
         assert call.when != "collect"
         return pytest.TestReport(item.nodeid, item.location, {}, outcome, None, call.when)
+
+
+def _is_plain(item: pytest.Function) -> bool:
+    """Whether pytest has nothing to do around the call. Finding that out costs as much as a check."""
+    modules = filter(inspect.ismodule, item.config.pluginmanager.get_plugins())
+    return (
+        type(item) is pytest.Function
+        and not item.fixturenames
+        and {mark.name for mark in item.iter_markers()} <= {"part", "training"}
+        and not item.getparent(pytest.Package)
+        and all(module.__name__.startswith("_pytest.") for module in modules)
+    )
+
+
+def _error_of(item: pytest.Function) -> BaseException | None:
+    try:
+        item.runtest()
+    except (KeyboardInterrupt, pytest.exit.Exception):
+        raise
+    except BaseException as error:
+        return error
+    return None
 
 
 def describe_check(item: pytest.Function, manifest: Manifest) -> Check:

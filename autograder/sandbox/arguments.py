@@ -14,6 +14,7 @@ from autograder.sandbox.trees import map_leaves, objects
 from autograder.sandbox.values import is_array, kind_of
 
 DEEPEST_OBJECT = 3
+_PLAIN_FAMILIES = ("number", "exact")
 
 
 def by_name(args: Any, kwargs: dict[str, Any]) -> dict[str, Any]:
@@ -23,9 +24,13 @@ def by_name(args: Any, kwargs: dict[str, Any]) -> dict[str, Any]:
 
 def copied(leaf: Any) -> Any:
     """A tensor's or an array's copy, outside any graph. Anything else as it is."""
-    if not is_array(leaf):
-        return leaf
-    return leaf.detach().clone() if isinstance(leaf, torch.Tensor) else leaf.copy()
+    return _copy_of_array(leaf) if is_array(leaf) else leaf
+
+
+def _copy_of_array(array: Any) -> Any:
+    if not isinstance(array, torch.Tensor):
+        return array.copy()
+    return (array.detach() if array.requires_grad else array).clone()
 
 
 def contents(thing: Any) -> dict[Any, Any]:
@@ -44,27 +49,35 @@ def contents(thing: Any) -> dict[Any, Any]:
     return {name: value for name, value in attributes.items() if not name.startswith("_")}
 
 
-def state(value: Any, skipped: Container[int] = (), depth: int = 0) -> Any:
+def state(value: Any, skipped: Container[int] = (), depth: int = 0, copy: bool = True) -> Any:
     """A copy of a value as it is now, with each object as its `contents`, or None if it has none.
 
-    Objects whose ids are `skipped` have none either.
+    Objects whose ids are `skipped` have none either. Without `copy`, arrays are shared.
     """
 
     def of_leaf(leaf: Any) -> Any:
-        if _is_value(leaf):
-            return copied(leaf)
+        if is_array(leaf):
+            return _copy_of_array(leaf) if copy else leaf
+        if kind_of(leaf).family in _PLAIN_FAMILIES:
+            return leaf
         if id(leaf) in skipped or depth == DEEPEST_OBJECT:
             return None
-        return state(contents(leaf), skipped, depth + 1) or None
+        return state(contents(leaf), skipped, depth + 1, copy) or None
 
     return map_leaves(value, of_leaf, objects_only=True)
+
+
+def changes(given: dict[str, Any], before: dict[str, Any], skipped: Container[int]) -> Any:
+    """The new state of each argument that is not as it was `before`, by name."""
+    now = state(given, skipped, copy=False) if before else {}
+    return state({n: given[n] for n in before if not same(before[n], now[n])}, skipped)
 
 
 def same(before: Any, after: Any) -> bool:
     """Whether two states are exactly the same."""
     if kind_of(before) is not kind_of(after):
         return False
-    if isinstance(before, torch.Tensor | np.ndarray):
+    if isinstance(before, (torch.Tensor, np.ndarray)):
         if before.shape != after.shape or before.dtype != after.dtype:
             return False
         if isinstance(before, torch.Tensor):
@@ -115,7 +128,7 @@ def write_back(original: Any, new: Any, on_undo: Callable[..., Any]) -> Any:
 
 
 def _is_value(leaf: Any) -> bool:
-    return is_array(leaf) or kind_of(leaf).family in ("number", "exact")
+    return is_array(leaf) or kind_of(leaf).family in _PLAIN_FAMILIES
 
 
 def _write_object(thing: Any, new: Any, on_undo: Callable[..., Any]) -> Any:

@@ -19,7 +19,7 @@ import numpy.random
 import torch
 from torch import nn
 
-from autograder.sandbox.arguments import by_name, contents, same, state
+from autograder.sandbox.arguments import by_name, changes, contents, state
 from autograder.sandbox.operations import Operations, follow
 from autograder.sandbox.protocol import Backward, Call, Returned
 from autograder.sandbox.trees import leaves, map_leaves
@@ -167,8 +167,7 @@ class Host:
     def changed_later(self) -> Iterator[tuple[int, str]]:
         """The arguments that were kept, and changed after their call, by call and name."""
         for index, (given, left) in enumerate(self._left):
-            now = state(given, self._own) if left else {}
-            yield from ((index, name) for name in left if not same(left[name], now[name]))
+            yield from ((index, name) for name in changes(given, left, self._own))
 
     def _call(self, request: Call, watch: AbstractContextManager[Any]) -> Returned:
         target = self.find(request.target)
@@ -192,11 +191,10 @@ class Host:
         reply = Returned(Box(exporter.export(result) if drained is None else drained))
         self._named_tuples |= exporter.named_tuples
         self._outputs = exporter.float_tensors if request.track_gradients else []
-        after = state(copies, self._own) if before else {}
-        changed = {name: after[name] for name in after if not same(before[name], after[name])}
+        changed = changes(copies, before, self._own)
         reply.changed = Box(self._export(changed)) if changed else None
         if request.scenario is not None and not request.live:
-            self._left.append((given, after))
+            self._left.append((given, before | changed))
             if isinstance(result, nn.Module):
                 reply.parameters = self._give_weights(result, request)
         return reply

@@ -2,6 +2,7 @@
 
 import contextlib
 import enum
+import io
 import itertools
 import os
 import re
@@ -12,7 +13,6 @@ import sys
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import NoReturn
 
 import msgspec
@@ -52,6 +52,9 @@ MAX_FILES = 1000
 NUMERICAL_REPLY_BYTES = MB
 # All replies to such a check, which may keep them, as `list` does with an endless iterator's.
 NUMERICAL_CHECK_BYTES = 50 * MB
+OWN_STATUS = re.compile(
+    rb"\nState:\s*(\w).*?\nRssAnon:\s*(\d+).*?\nRssShmem:\s*(\d+).*?\nThreads:\s*(\d+)", re.DOTALL
+)
 DUMPED_FRAME = re.compile(rb'File "(.*)", line (\d{1,9})')
 
 
@@ -330,20 +333,27 @@ def _measure(leader: psutil.Process, whole_group: bool) -> _Usage:
             if pid != leader.pid and os.getpgid(pid) != leader.pid:
                 continue
             process = leader if pid == leader.pid else psutil.Process(pid)
-            with process.oneshot():
-                usage.cpu_seconds += sum(process.cpu_times()[:4])
-                usage.threads += process.num_threads()
-                usage.runnable |= process.status() == psutil.STATUS_RUNNING
-                usage.memory += _own_memory(process)
-                usage.processes += 1
+            cpu_seconds, (runnable, threads, memory) = sum(process.cpu_times()[:4]), _status(process)
+            usage.cpu_seconds += cpu_seconds
+            usage.threads += threads
+            usage.runnable |= runnable
+            usage.memory += memory
+            usage.processes += 1
     return usage
 
 
-def _own_memory(process: psutil.Process) -> int:
-    """Without the pages of torch's libraries, except where they are not told apart: gVisor."""
-    status = Path(f"/proc/{process.pid}/status").read_bytes() if psutil.LINUX else b""
-    own = re.findall(rb"Rss(?:Anon|Shmem):\s*(\d+)", status)
-    return 1024 * sum(map(int, own)) if own else process.memory_info().rss
+def _status(process: psutil.Process) -> tuple[bool, int, int]:
+    """Whether it is runnable, its threads, and its memory.
+
+    Only Linux tells a process's own memory from the pages of torch's libraries, and gVisor does not.
+    """
+    if psutil.LINUX:
+        with io.FileIO(f"/proc/{process.pid}/status") as file:
+            if found := OWN_STATUS.search(file.read(CHUNK)):
+                state, private, shared, threads = found.groups()
+                return state == b"R", int(threads), 1024 * (int(private) + int(shared))
+    runnable = process.status() == psutil.STATUS_RUNNING
+    return runnable, process.num_threads(), process.memory_info().rss
 
 
 def _is_overfull(scratch: str, allowed_bytes: int) -> bool:

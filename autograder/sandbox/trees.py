@@ -6,11 +6,13 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 PLAIN = {type(None), bool, int, float, str}
+# Named, since each `list | tuple` in a function would be built again for every item.
+_SEQUENCES, _COLLECTIONS, _CONTAINERS = (list, tuple), (list, tuple, set), (list, tuple, set, dict)
 
 
 def is_flat(items: Iterable[Any]) -> bool:
     """Whether all are numbers, strings or None. A long list is spared a walk in Python that way."""
-    return set(map(type, items)) <= PLAIN
+    return PLAIN.issuperset(map(type, items))
 
 
 def map_leaves(value: Any, change: Callable[[Any], Any], objects_only: bool = False) -> Any:
@@ -18,16 +20,18 @@ def map_leaves(value: Any, change: Callable[[Any], Any], objects_only: bool = Fa
 
     With `objects_only`, `change` is not asked about a list of numbers or strings.
     """
-    if isinstance(value, list | tuple):
+    if not isinstance(value, _CONTAINERS):
+        return change(value)
+    if isinstance(value, _SEQUENCES):
         skips = objects_only and is_flat(value)
-        items = value if skips else (map_leaves(item, change, objects_only) for item in value)
-        return getattr(value, "_make", list if isinstance(value, list) else tuple)(items)
-    if isinstance(value, dict):
-        changed = copy.copy(value)
-        for key, item in value.items():
-            changed[key] = map_leaves(item, change, objects_only)
-        return changed
-    return set(value) if isinstance(value, set) else change(value)
+        items = value if skips else [map_leaves(item, change, objects_only) for item in value]
+        return list(items) if isinstance(value, list) else getattr(value, "_make", tuple)(items)
+    if isinstance(value, set):
+        return set(value)
+    changed = copy.copy(value)
+    for key, item in value.items():
+        changed[key] = map_leaves(item, change, objects_only)
+    return changed
 
 
 def leaves(value: Any, path: str = "") -> Iterator[tuple[str, Any]]:
@@ -43,7 +47,7 @@ def objects(value: Any) -> Iterator[Any]:
     """The leaves that are no numbers, strings or None, with those in sets and among keys."""
     if isinstance(value, dict):
         value = [list(value), list(value.values())]
-    if not isinstance(value, list | tuple | set):
+    if not isinstance(value, _COLLECTIONS):
         if type(value) not in PLAIN:
             yield value
     elif not is_flat(value):
@@ -59,10 +63,11 @@ def count_items(value: Any, enough: float = math.inf) -> int:
     count, waiting = 0, [value]
     while waiting and count <= enough:
         items = waiting.pop()
-        if isinstance(items, list | tuple | set | dict):
+        if isinstance(items, _CONTAINERS):
             count += len(items)
             inner = items.values() if isinstance(items, dict) else items
-            waiting.extend(() if is_flat(inner) else inner)
+            if not is_flat(inner):
+                waiting += inner
         elif isinstance(shape := getattr(items, "shape", None), tuple):
             count += math.prod(shape) // 10
     return count

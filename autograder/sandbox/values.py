@@ -38,6 +38,9 @@ DTYPES = {
 ARRAY_DTYPES = {*DTYPES, "uint16", "uint32", "uint64"} - {"bfloat16"}
 _TENSOR_DTYPES = set(DTYPES.values())
 
+# What needs no step of its own to be copied, and to be written.
+_NUMBERS, _WHOLE_NUMBERS = PLAIN - {str}, {int, bool}
+
 Family = Literal["number", "array", "exact", "sequence", "mapping", "object"]
 
 
@@ -158,10 +161,14 @@ class _Tensor(Kind):
         if not is_array(value):
             return exporter.keep(value)
         exporter.spend(size=value.numel() * value.element_size(), tensors=1)
-        value = value.to_dense()
+        if value.layout is not torch.strided:
+            value = value.to_dense()
         if is_float_tensor(value):
             exporter.float_tensors.append(value)
-        return value.detach().as_subclass(torch.Tensor).to("cpu", copy=True)
+        plain = value.detach()
+        if type(plain) is not torch.Tensor:
+            plain = plain.as_subclass(torch.Tensor)
+        return plain.clone() if plain.is_cpu else plain.cpu()
 
     def write(self, value: torch.Tensor, writer: "Writer") -> Any:
         # numpy has no bfloat16, and only the bytes matter.
@@ -173,7 +180,10 @@ class _Tensor(Kind):
         name, *shape = parts
         dtype = DTYPES[name]
         array = reader.array("int16" if dtype is torch.bfloat16 else name, shape)
-        return torch.from_numpy(array).view(dtype) if array.size else torch.empty(shape).to(dtype)
+        if not array.size:
+            return torch.empty(shape, dtype=dtype)
+        tensor = torch.from_numpy(array)
+        return tensor if tensor.dtype is dtype else tensor.view(dtype)
 
     def describe(self, value: Any) -> str:
         return f"{self.noun} of shape {list(value.shape)}" if value.ndim else "a single number"
@@ -361,7 +371,7 @@ def is_float_tensor(value: Any) -> bool:
 
 def _is_too_large(shape: Sequence[int]) -> bool:
     """An empty tensor costs no bytes, but a sum over its empty axis allocates all the others."""
-    return math.prod(filter(None, shape)) > MAX_ELEMENTS
+    return (math.prod(shape) or math.prod(filter(None, shape))) > MAX_ELEMENTS
 
 
 def float_tensors(value: Any) -> list[torch.Tensor]:
@@ -392,7 +402,7 @@ class Exporter:
         return exported
 
     def export_items(self, items: Iterable[Any]) -> list[Any]:
-        if type(items) is list and set(map(type, items)) <= PLAIN - {str}:
+        if type(items) is list and _NUMBERS.issuperset(map(type, items)):
             self.spend(values=len(items))
             return items.copy()
         return list(map(self.export, items))
@@ -428,7 +438,7 @@ class Writer:
         return kind_of(value).write(value, self)
 
     def write_items(self, items: Iterable[Any]) -> Iterable[Any]:
-        return items if set(map(type, items)) <= {int, bool} else map(self.write, items)
+        return items if _WHOLE_NUMBERS.issuperset(map(type, items)) else map(self.write, items)
 
 
 class Reader:
@@ -463,11 +473,12 @@ class Reader:
             raise WireError("a tensor has an impossible shape")
         if _is_too_large(shape):
             raise WireError(f"a tensor has more than {MAX_ELEMENTS} elements")
-        data = bytearray(self.take(math.prod(shape) * np.dtype(name).itemsize))
+        dtype = np.dtype(name)
+        data = bytearray(self.take(math.prod(shape) * dtype.itemsize))
         if name == "bool":
             # Any byte but 0 and 1 in a bool is undefined behaviour in torch's kernels.
             return np.asarray(np.ndarray(shape, np.uint8, data) != 0)
-        return np.ndarray(shape, name, data)
+        return np.ndarray(shape, dtype, data)
 
     def take(self, size: int) -> memoryview:
         if not 0 <= size <= len(self.rest):

@@ -23,7 +23,7 @@ from msgspec.structs import replace
 from autograder.course.assignment import Assignment
 from autograder.errors import GraderError
 from autograder.report.text import UNEXPECTED
-from autograder.sandbox.arguments import by_name, copied, state, write_back
+from autograder.sandbox.arguments import by_name, state, write_back
 from autograder.sandbox.failure import Failure, catchable_as
 from autograder.sandbox.host import KIT, MODULE, Host, derive_seed
 from autograder.sandbox.protocol import Backward, Call, Message, Returned
@@ -113,7 +113,6 @@ class Exchange:
     """One call of a scenario, with the state of each argument that it left changed."""
 
     target: Handle
-    arguments: Arguments
     before: dict[str, Any]
     changed: dict[str, Any]
 
@@ -179,10 +178,9 @@ class Caller:
         changed = {n: changed[n] for n in given if n in changed} if type(changed) is dict else {}
         if self.settings.scenario:
             before = state(given) if self.settings.report_changes else {}
-            kept = map_leaves(arguments, copied, objects_only=True)
-            self.exchanges.append(Exchange(target, kept, before, changed))
+            self.exchanges.append(Exchange(target, before, changed))
             self.parameters |= reply.parameters
-            self.last_outputs = float_tensors(value)
+            self.last_outputs = float_tensors(value) if self.settings.track_gradients else []
         for name in () if live else changed:
             if self.updates is None or (target.path, name) in self.updates:
                 self.updated.add((target.path, name))

@@ -2,8 +2,9 @@
 
 import itertools
 import random
+import tempfile
 from pathlib import Path
-from statistics import median
+from statistics import mean, median
 
 from autograder.course.assignment import load_assignment
 from autograder.course.variants import apply_mistake, load_catalogue
@@ -42,26 +43,34 @@ def whole_class(scratch: Path) -> None:
     rnn = load_assignment(Path(), "rnn")
     mistakes = random.Random(0).sample(load_catalogue(rnn).mistakes, 20)
     wrong = [apply_mistake(rnn, mistake) for mistake in mistakes]
-    print(f"{'Regrade with --jobs 1':22}{'size':>6}{'CPU s':>8}{'each further':>14}{'peak MB':>9}")
-    classes = {
-        "the solution": ([rnn.solution], (1, 40)),
-        "half with a mistake": ([rnn.solution] * 20 + wrong, (1, 40, 400)),
-    }
-    for title, (sources, sizes) in classes.items():
-        imports, runs = [_import_seconds()], []
-        for size in sizes:
-            runs.append(_regrade(sources, size, scratch / f"{title} {size}"))
-            imports.append(_import_seconds())
-        for size, usage in zip(sizes[1:], runs[1:], strict=True):
-            further = (usage.cpu_seconds - runs[0].cpu_seconds) / (size - 1) / median(imports)
-            print(f"{title:22}{size:6}{usage.cpu_seconds:8.1f}{further:14.2f}{usage.peak_mb:9.0f}")
+    print(f"{'Regrade with --jobs 1':22}{'size':>6}{'each further':>14}{'range':>14}{'peak MB':>9}")
+    half = [rnn.solution] * 20 + wrong
+    for title, sources, size, rounds in (
+        ("the solution", [rnn.solution], 40, ROUNDS),
+        ("half with a mistake", half, 40, ROUNDS),
+        ("half with a mistake", half, 400, 1),
+    ):
+        ratios, peaks = zip(*(_further(sources, size, scratch) for _ in range(rounds)), strict=True)
+        spread = f"{min(ratios):.2f} to {max(ratios):.2f}"
+        print(f"{title:22}{size:6}{median(ratios):14.2f}{spread:>14}{max(peaks):9.0f}")
 
 
-def _import_seconds() -> float:
-    return median(run_python("-c", "import torch").cpu_seconds for _ in range(3))
+def _further(sources: list[str], size: int, scratch: Path) -> tuple[float, float]:
+    """What each submission after the first costs, and the class's peak memory in MB."""
+    one = _regrade(sources, 1, scratch)
+    # On both sides of the class, since the machine's speed drifts within a minute.
+    imports = _import_seconds()
+    whole = _regrade(sources, size, scratch)
+    imports += _import_seconds()
+    return (whole.cpu_seconds - one.cpu_seconds) / (size - 1) / mean(imports), whole.peak_mb
 
 
-def _regrade(sources: list[str], size: int, folder: Path) -> Usage:
+def _import_seconds() -> list[float]:
+    return [run_python("-c", "import torch").cpu_seconds for _ in range(2)]
+
+
+def _regrade(sources: list[str], size: int, scratch: Path) -> Usage:
+    folder = Path(tempfile.mkdtemp(dir=scratch))
     for number, source in zip(range(size), itertools.cycle(sources)):
         # No two submissions are the same bytes, so no cache can serve one from another.
         write_atomically(folder / f"in/{number}/rnn.py", f"{source}\n# {number}\n".encode())
