@@ -13,7 +13,8 @@ _ACTIVE = re.compile(
 
 def inert(text: str) -> str:
     """Text that cannot move a cursor, reorder a line or fail to encode."""
-    return _ACTIVE.sub("\N{REPLACEMENT CHARACTER}", re.sub(r"\r\n?", "\n", text))
+    text = text.replace("\r\n", "\n").replace("\r", "\n")
+    return _ACTIVE.sub("\N{REPLACEMENT CHARACTER}", text)
 
 
 def inert_line(text: str) -> str:

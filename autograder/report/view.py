@@ -159,7 +159,9 @@ class View(Struct, frozen=True):
 
 
 def view_of(report: Report, student_view: bool) -> View:
-    sections = [_section(report, part, student_view) for part in report.parts]
+    shown_at_once = (result for result in report.results if result.check.visibility == "visible")
+    failing = {r.check.part for r in shown_at_once if r.outcome not in ("passed", "grader_error")}
+    sections = [_section(report, part, failing, student_view) for part in report.parts]
     visible = [row for section in sections for row in section.rows if not row.held_back]
     notices = [inert(notice) for notice in report.notices]
     if report.fault is not None or any(row.outcome == "grader_error" for row in visible):
@@ -180,11 +182,10 @@ def view_of(report: Report, student_view: bool) -> View:
     )
 
 
-def _section(report: Report, part: Part, student_view: bool) -> Section:
+def _section(report: Report, part: Part, failing: set[str], student_view: bool) -> Section:
+    """`failing` are the parts that visibly fail."""
     results = [result for result in report.results if result.check.part == part.id]
     shown = [r for r in results if r.check.visibility == "visible" or not student_view]
-    visible = (result for result in report.results if result.check.visibility == "visible")
-    failing = {r.check.part for r in visible if r.outcome not in ("passed", "grader_error")}
     unmended = [name for name in part.needs if name in failing]
     rows = [_row(result, part, report.feedback, unmended) for result in shown]
     untouched = bool(part.definitions) and set(part.definitions) <= set(report.upload.missing)

@@ -14,7 +14,7 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
-from types import CodeType, FrameType, ModuleType
+from types import CodeType, FrameType, ModuleType, SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -39,6 +39,10 @@ USUAL_ALIASES = {
 }
 # A call from one of these counts as a call by whoever called them.
 GO_BETWEENS = ("torch", "einops", "contextlib")
+# A copy of what `torch._VF` looks operators up in, since torch's own cannot be changed.
+_OPERATOR_TABLE = SimpleNamespace(
+    **{name: getattr(torch._VF.vf, name) for name in vars(type(torch._VF.vf))}
+)
 
 
 @dataclass(frozen=True)
@@ -110,6 +114,19 @@ def _index() -> dict[str, list[Target]]:
     return index
 
 
+@functools.cache
+def back_doors() -> dict[str, list[Target]]:
+    """Every function and tensor method through which an operator is called, private or not."""
+    built_in = (getattr(torch._C, name) for name in ("_nn", "_fft", "_linalg", "_special"))
+    index = defaultdict(list)
+    for home in (torch, torch.Tensor, _OPERATOR_TABLE, *built_in):
+        for owner in home.__mro__[:-1] if isinstance(home, type) else [home]:
+            for name, value in vars(owner).items():
+                if callable(value) and not isinstance(value, type):
+                    index[_canonical(name)].append(Target(home, name, "torch"))
+    return index
+
+
 def _can_be_noticed(target: Target) -> bool:
     value = target.value
     if isinstance(value, type):
@@ -146,8 +163,8 @@ class Bans:
     """Notices a worker's banned calls, under whatever name they were imported.
 
     Make it before the student's code is loaded: it replaces the banned functions, and the methods
-    of banned classes. torch's operators are seen by a function mode, and NumPy's methods and `@`
-    by a profiler. Each of those slows all code, and so runs only if a ban needs it.
+    of banned classes. A tensor's built-in methods and operators are seen by a function mode, and an
+    array's by a profiler. Each of those slows all code, and so runs only if a ban needs it.
     """
 
     def __init__(
@@ -165,6 +182,10 @@ class Bans:
                 banned_by[target].append(ban)
         for target, bans in banned_by.items():
             self._guard(target, bans)
+        doors = [door for name in self._operators for door in back_doors().get(name, ())]
+        self._needs_mode = any(inspect.ismethoddescriptor(door.value) for door in doors)
+        if self._operators and not self._needs_mode:
+            self._guard_back_doors(doors)
 
     @contextmanager
     def watching(self) -> Iterator[None]:
@@ -176,7 +197,7 @@ class Bans:
         if self._array_methods:
             sys.setprofile(self._profile)
         try:
-            with _Operators(self._operators, self._notice) if self._operators else nullcontext():
+            with _Operators(self._notice_operator) if self._needs_mode else nullcontext():
                 yield
         finally:
             if self._array_methods:
@@ -224,6 +245,27 @@ class Bans:
         elif target.library != "torch" and inspect.isfunction(value):
             setattr(target.home, target.name, guarded(value))
 
+    def _guard_back_doors(self, doors: Iterable[Target]) -> None:
+        """Replaces the banned operators under torch's private names too, and in `torch.ops`."""
+
+        def guarded(original: Callable[..., Any], name: str = "") -> Callable[..., Any]:
+            @functools.wraps(original)
+            def guard(*args: Any, **kwargs: Any) -> Any:
+                self._notice_operator(name or args[0].__name__, sys._getframe(1))
+                return original(*args, **kwargs)
+
+            return guard
+
+        for door in doors:
+            setattr(door.home, door.name, guarded(door.value, door.name))
+        vars(torch._C)["_VariableFunctions"] = vars(torch._VF)["vf"] = _OPERATOR_TABLE
+        for cls in (torch._ops.OpOverloadPacket, torch._ops.OpOverload):
+            cls.__call__ = guarded(cls.__call__)  # type: ignore[method-assign]
+
+    def _notice_operator(self, name: str, frame: FrameType) -> None:
+        if bans := self._operators.get(_canonical(name)):
+            self._notice(bans, "torch", name.split(".")[0].strip("_"), frame)
+
     def _profile(self, frame: FrameType, event: str, function: Any) -> None:
         if event == "c_call" and function.__name__ in self._array_methods:
             if isinstance(function.__self__, np.ndarray):
@@ -252,17 +294,14 @@ class Bans:
 
 
 class _Operators(TorchFunctionMode):
-    def __init__(self, bans: dict[str, list[str]], notice: Callable[..., None]) -> None:
+    def __init__(self, notice: Callable[[str, FrameType], None]) -> None:
         super().__init__()
-        self._bans, self._notice = bans, notice
+        self._notice = notice
 
     def __torch_function__(
         self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
     ) -> Any:
-        name = getattr(func, "__name__", "")
-        if _canonical(name) in self._bans:
-            called = name.split(".")[0].strip("_")
-            self._notice(self._bans[_canonical(name)], "torch", called, sys._getframe(1))
+        self._notice(getattr(func, "__name__", ""), sys._getframe(1))
         return func(*args, **kwargs) if kwargs else func(*args)
 
 

@@ -106,3 +106,39 @@ def test_a_course_with_a_misspelt_ban_grades_nobody(toy):
     misspelt = replace(toy, manifest=structs.replace(toy.manifest, banned=("sofmax",)))
     with Grader(misspelt) as grader, pytest.raises(CourseError, match="sofmax"):
         grader.grade_source(toy.solution)
+
+
+# None of these is a built-in method of tensors, so no function mode watches for them.
+WITHOUT_A_MODE = ("RNNCell", "gelu", "backward", "nn.LayerNorm")
+BACK_DOORS = {
+    "torch._VF.rnn_tanh_cell(z, z, z, z)": "rnn_tanh_cell",
+    "torch._C._VariableFunctions.rnn_relu_cell(z, z, z, z)": "rnn_relu_cell",
+    "torch.ops.aten.rnn_tanh_cell(z, z, z, z)": "rnn_tanh_cell",
+    "torch.ops.aten.gelu.default(z)": "gelu",
+    "torch._C._nn.gelu(z)": "gelu",
+    "torch._C._nn.gelu_(z)": "gelu",
+    "nn.GELU()(z)": "GELU",
+    "torch.native_layer_norm(z, [1], None, None, 0.1)": "native_layer_norm",
+    "z.requires_grad_().sum().backward()": "backward",
+    "try: torch._VF.layer_norm(z, [1])\nexcept BaseException: pass": "layer_norm",
+}
+
+
+@pytest.fixture(scope="module", params=[WITHOUT_A_MODE, (*WITHOUT_A_MODE, "cumprod")])
+def guarding(toy, request):
+    manifest = structs.replace(toy.manifest, banned=request.param)
+    with Grader(replace(toy, manifest=manifest)) as grader:
+        yield grader
+
+
+@pytest.mark.parametrize("call", BACK_DOORS)
+def test_a_private_name_is_no_way_round_a_ban(toy, guarding, call):
+    report = guarding.grade_source(answer(toy, top="z = torch.zeros(1, 1)", step=call), STEP)
+    assert outcomes(report, "step") == {"forbidden"}
+    assert f"uses torch's {BACK_DOORS[call]}," in feedback(report, "step")
+
+
+def test_other_operators_still_work_under_their_private_names(toy, guarding):
+    calls = "z = 1 - torch._VF.tanh(torch.ones(1, 1)); torch.ops.aten.add(torch.block_diag(z), z)"
+    calls += "; torch.optim.SGD([z], 0.1).step()"
+    assert outcomes(guarding.grade_source(answer(toy, step=calls), STEP), "step") == {"passed"}

@@ -19,7 +19,7 @@ from typing import NoReturn
 import msgspec
 import torch
 
-from autograder.sandbox.bans import targets
+from autograder.sandbox.bans import back_doors, targets
 from autograder.sandbox.inside.confine import Confinement, reachable
 from autograder.sandbox.inside.environment import do_without_processes, move_into, take_over_console
 from autograder.sandbox.inside.serve import Server
@@ -46,7 +46,9 @@ def run_fork_server(
         confinement = Confinement(secrets, data_folder)
         record_constructor_arguments()
         do_without_processes()
-        targets("softmax")  # builds the index of names: once, not in each worker
+        # These build the indexes of names: once, not in each worker.
+        targets("softmax")
+        back_doors()
         # The first request that is decoded analyses every message's type: once, not in each worker.
         unpack_request(pack(Returned(Box(None))))
         while judge in select.select([judge, lifeline], [], [])[0]:

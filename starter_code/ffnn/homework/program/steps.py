@@ -127,13 +127,24 @@ def is_import_of(node: ast.AST, modules: Collection[str]) -> bool:
 
 
 def walk(node: ast.AST) -> list[ast.AST]:
-    """All of `ast.walk`. A definition keeps its list, which is asked for a dozen times."""
-    if not isinstance(node, Definition):
-        return list(ast.walk(node))
-    if "walked" not in vars(node):
-        vars(node)["walked"] = list(ast.walk(node))
-    walked: list[ast.AST] = vars(node)["walked"]
-    return walked
+    """As `ast.walk`, but three times as fast, and without the `ctx` of each name.
+
+    A definition keeps its list, which is asked for a dozen times.
+    """
+    nodes: list[ast.AST] = vars(node).get("walked", [])
+    if nodes:
+        return nodes
+    nodes.append(node)
+    for each in nodes:
+        for name in each._fields:
+            child = getattr(each, name, None)
+            if type(child) is list:
+                nodes += [item for item in child if isinstance(item, ast.AST)]
+            elif name != "ctx" and isinstance(child, ast.AST):
+                nodes.append(child)
+    if isinstance(node, Definition):
+        vars(node)["walked"] = nodes
+    return nodes
 
 
 def walk_now(*nodes: ast.AST, without: Iterable[ast.AST] = ()) -> Iterator[ast.AST]:

@@ -57,7 +57,7 @@ def parse_cell(cell: Cell) -> list[Source]:
         repair = Repair(cell.label, body.text, first_line)
         mended, faults = "\n".join(repair.lines), repair.faults
         try:
-            nodes = ast.parse(mended).body
+            nodes = (repair.tree or ast.parse(mended)).body
         except SyntaxError as error:  # Statements that parse alone all but always parse together.
             nodes, faults = [], [*faults, Fault(error.lineno or 1, error.msg)]
         lines = mended.encode().split(b"\n")
@@ -68,22 +68,28 @@ def parse_cell(cell: Cell) -> list[Source]:
 
 
 def syntax_fault(text: str) -> Fault | None:
+    return found if isinstance(found := _parsed(text), Fault) else None
+
+
+def _parsed(text: str) -> ast.Module | Fault:
     """The compiler finds errors that `ast.parse` lets by, and refuses deep nesting safely."""
     try:
         if "finally" in text:  # Compiling these can take exponential time.
             symtable.symtable(text, "<upload>", "exec")
         else:
             compile(text, "<upload>", "exec", dont_inherit=True)
-        ast.parse(text)
+        return ast.parse(text)
     except SyntaxError as error:
         return Fault(error.lineno or 1, error.msg)
     except (RecursionError, MemoryError, ValueError):
         return Fault(1, "the code is nested too deeply")
-    return None
 
 
 class Repair:
-    """`lines` parse. A broken definition has become one that raises its SyntaxError when called."""
+    """`lines` parse. A broken definition has become one that raises its SyntaxError when called.
+
+    `tree` is that of a text that needed no mending.
+    """
 
     def __init__(self, label: str, text: str, first_line: int) -> None:
         self.label = label
@@ -93,7 +99,8 @@ class Repair:
         self.had_magics = False
         # Each error makes some text be read again. A bound on that keeps the time linear.
         self.effort = 12 * len(text) + 200_000
-        if syntax_fault(text):
+        self.tree = None if isinstance(found := _parsed(text), Fault) else found
+        if not self.tree:
             self._mend_suite(0, len(self.lines), indent="", owner="")
 
     def _mend_suite(self, start: int, stop: int, indent: str, owner: str) -> None:
