@@ -10,8 +10,8 @@ import dataclasses
 import dis
 import itertools
 import math
+import os
 from collections.abc import Callable, Iterator
-from pathlib import Path
 from types import FrameType, FunctionType
 from typing import Any, NoReturn
 
@@ -42,6 +42,7 @@ from autograder.scenarios.traces import Scenario, Trace
 OF_THE_COPY = {"grad_fn", "requires_grad", "is_leaf", "is_contiguous", "stride", "_base"}
 OF_THE_COPY |= {"data_ptr", "storage", "untyped_storage", "is_set_to", "_version"}
 VARIABLE_LOADS = ("LOAD_FAST", "LOAD_DEREF", "LOAD_GLOBAL")
+IS = dis.opmap["IS_OP"]
 MOST_JUNK_CALLS = 1000
 
 
@@ -156,6 +157,7 @@ class _Inspector(Caller):
     def __init__(self, scenario: Scenario, reference: LocalSubject) -> None:
         super().__init__(reference, scenario.assignment, scenario.settings())
         self._scenario, self._host = scenario, reference.host
+        self._hidden = f"{scenario.assignment.hidden_folder}{os.sep}"
         self._watch = _Watch(self._see_operator)
         self._is_running = self._broke_a_graph = False
         self._sent: dict[int, Any] = {}  # by id, and kept so that the ids stay theirs
@@ -211,7 +213,7 @@ class _Inspector(Caller):
 
     def notice(self, use: str, handle: Handle, frame: FrameType) -> None:
         code = frame.f_code
-        if not Path(code.co_filename).is_relative_to(self._scenario.assignment.hidden_folder):
+        if not code.co_filename.startswith(self._hidden):
             return
         if use == "look-up":
             self._unused.discard((handle.number, handle.path[:-1]))
@@ -301,7 +303,10 @@ def _tests_identity(function: Any) -> bool:
     """Whether it asks if something `is` a variable that holds data, or takes an `id`."""
     if not isinstance(function, FunctionType):
         return False
-    held, names = variables(function), names_used(function)
+    names = names_used(function)
+    if "id" not in names and not any(IS in code.co_code[::2] for code in codes(function.__code__)):
+        return False
+    held = variables(function)
     for code in codes(function.__code__):
         for load, test in itertools.pairwise(dis.get_instructions(code)):
             if (load.opname, load.argval) == ("LOAD_GLOBAL", "id") and "id" not in held:
