@@ -45,12 +45,13 @@ from autograder.scenarios.traces import Scenario
 
 # Another check is tried for a shorter script, unless there is a short one.
 SHORT_SCRIPT, LONGEST_SCRIPT = 1200, 2500
-LARGEST_INPUT = 5000
+# A larger input is there for the sake of statistics, so it is never shrunk, and needs more draws.
+LARGEST_TO_SHRINK, LARGEST_INPUT = 5000, 100_000
 MOST_NUMBERS_WRITTEN = 120
 MOST_STEPS = 30
 MOST_SHRINKS, MOST_NUDGES = 120, 8
 MOST_CHECKS = 5
-DRAWS = 12
+DRAWS, DRAWS_IF_LARGE = 12, 100
 LONGEST_REMARK = 300
 
 
@@ -107,21 +108,21 @@ class _Writer:
             fixed = (
                 demands.is_fixed(last, each.path, bool(each.padded)) for each in script.outputs
             )
-            if self._fails(script) and all(fixed):
+            if not _is_large(script) and self._fails(script) and all(fixed):
                 yield script
 
     def _fails(self, script: Script) -> bool:
-        """Whether it is small, does not rest on chance, and shows a fault of the answer."""
-        if _size([step.arguments for step in script.steps]) > LARGEST_INPUT:
-            return False
+        """Whether it does not rest on chance, and shows a fault of the answer."""
         right = self._run(script, self._solution)
         if not self._fault(script, right):
             return False
-        return is_close(self._run(script, self._solution, seed=1), right, self._tolerance)
+        seeds = range(1, DRAWS_IF_LARGE if _is_large(script) else 2)
+        again = (self._run(script, self._solution, seed) for seed in seeds)
+        return all(is_close(each, right, self._tolerance) for each in again)
 
     def finished(self, script: Script) -> str:
         """The text of the smallest version that keeps every promise, if one does."""
-        smallest = self._shrunk(script)[::-1][:6]
+        smallest = [script] if _is_large(script) else self._shrunk(script)[::-1][:6]
         for version in itertools.chain.from_iterable(map(self._unscored, smallest)):
             right = self._run(version, self._solution)
             if not (self._all_agree(version, right) and self._always_fails(version, right)):
@@ -173,7 +174,7 @@ class _Writer:
                         take([shrinking.without_items(versions[-1], *place, gone)], is_table)
                         length = len(shrinking.items_of(versions[-1], *place))
         tries = 0
-        if _size([step.arguments for step in versions[-1].steps]) > MOST_NUMBERS_WRITTEN:
+        if _input_size(versions[-1]) > MOST_NUMBERS_WRITTEN:
             take([shrinking.with_waves(versions[-1])])
         return versions
 
@@ -316,14 +317,23 @@ def _candidates(
 
 
 def _quoted_scripts(comparison: Comparison) -> Iterator[Script]:
-    """One for each value that a live scenario returns. All of them are compared."""
+    """One for each value that a live scenario returns, and for each array that it should keep."""
     step, result = quoted(comparison.scenario), comparison.expected.value
+    blank = Script([step], "output", None)
+    if _input_size(blank) > LARGEST_INPUT:
+        return
+    if _is_large(blank):
+        blank = shrinking.with_waves(blank)
     for path in outputs(result):
         value = at(result, path)
         is_arrays = isinstance(value, list) and any(map(is_array, value))
         for inner in [(*path, index) for index in range(len(value))] if is_arrays else [path]:
-            script = Script([step], "output", at(result, inner))
+            script = dataclasses.replace(blank, sample=at(result, inner))
             yield _with_outputs(script, result, [inner], comparison)
+    for gap in (each for each in comparison.gaps if each.kind == "changed"):
+        for key, leaf in leaves((step.arguments or {}).get(gap.name), gap.name):
+            if is_array(leaf):
+                yield dataclasses.replace(blank, looks_at="argument", sample=leaf, key=key)
 
 
 def _with_outputs(
@@ -348,6 +358,14 @@ def _output(value: Any, path: Path, comparison: Comparison | None) -> Output:
             padded = (axes.index("B"), starred[0]) if starred and is_array(value) else None
             return Output(path, "" if name == "the result" else name, padded)
     return Output(path)
+
+
+def _is_large(script: Script) -> bool:
+    return _input_size(script) > LARGEST_TO_SHRINK
+
+
+def _input_size(script: Script) -> int:
+    return _size([step.arguments for step in script.steps])
 
 
 def _size(value: Any) -> int:

@@ -213,6 +213,12 @@ def lines_of(events: Iterable[Event]) -> list[Line]:
     return list(dict.fromkeys(event.line for event in events if event.site.role != "argument"))
 
 
+def right_lines(recording: Recording, right: RightValues) -> set[Line]:
+    """Those that bind, change or return numbers, and only such as a right answer computes too."""
+    results = [(s.line, v) for s, v in recording.events if s.role == "done" and len(v.numbers)]
+    return {line for line, _ in results} - {n for n, v in results if right.match(v) != "same"}
+
+
 def cuts_of_the_graph(events: Sequence[Event]) -> Iterator[Event]:
     """Where numbers that had a gradient go on without one."""
     for event in events:

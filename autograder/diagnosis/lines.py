@@ -13,7 +13,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
-from autograder.diagnosis.flow import first_difference, overwriting
+from autograder.diagnosis.flow import RightValues, first_difference, overwriting, right_lines
 from autograder.diagnosis.functions import Function, Line, reached
 from autograder.diagnosis.grafts import RightRun, cost_of
 from autograder.diagnosis.recording import Instrumented, Recording
@@ -94,21 +94,26 @@ class _Search:
             return Suspects([])
         if kinds == {"gradient"}:
             return gradient_suspects(recording)
-        has_values = "value" in kinds and "form" not in kinds
-        return value_suspects(recording, self._right_runs, self._comparison if has_values else None)
+        seen = self._comparison if self._has_wrong_values else None
+        return value_suspects(recording, self._right_runs, seen)
 
     def _try_edits(
         self, recording: Recording, suspects: Suspects, work: float
     ) -> tuple[list[Line], list[Line]]:
         """The lines at which an edit mends every check, and those at which one mends something."""
+        overwrites = any(kind == "changed" for kind, _ in self._wrong or ())
         ranks = {line: rank for rank, line in enumerate(suspects.lines)}
 
         def lateness(repair: Repair) -> tuple[float, int]:
             rank = ranks.get(repair.line, len(ranks))
+            if overwrites and repair.is_a_copy:
+                return -1, rank
             return repair.rarity + (min(rank // 3, 2) / 2 if repair.line in ranks else 1.5), rank
 
         allowed = int(work / (1 + cost_of(recording, self._comparison)))
-        edits = sorted(repairs(recording, self._functions), key=lateness)
+        cleared = self._cleared(recording, suspects)
+        edits = [each for each in repairs(recording, self._functions) if each.line not in cleared]
+        edits.sort(key=lateness)
         helping: dict[Line, None] = {}
         for index, repair in enumerate(edits[:allowed]):
             if (failed := self._fails_with(repair)) == []:
@@ -124,6 +129,22 @@ class _Search:
             if failed:
                 helping[repair.line] = None
         return [], list(helping)
+
+    def _cleared(self, recording: Recording, suspects: Suspects) -> set[Line]:
+        """The lines whose results are all right, where others are sure to be at fault.
+
+        An edit there could only cancel the mistake, as a negated angle does a rotation in the wrong
+        direction.
+        """
+        if not (suspects.evidence and self._has_wrong_values):
+            return set()
+        right = RightValues(run.recording for run in self._right_runs)
+        return right_lines(recording, right) - set(suspects.lines)
+
+    @property
+    def _has_wrong_values(self) -> bool:
+        kinds = {kind for kind, _ in self._wrong or ()}
+        return "value" in kinds and "form" not in kinds
 
     def _fails_with(self, repair: Repair) -> list[Check] | None:
         """The checks that still fail after an edit, or None if it is no step forward."""

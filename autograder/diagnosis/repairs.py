@@ -104,6 +104,10 @@ class Repair:
         return self.function.code.module_with(self.node, self.text)
 
     @property
+    def is_a_copy(self) -> bool:
+        return self.pattern in ("({}.clone())", "({}.copy())", "(list({}))")
+
+    @property
     def pattern(self) -> str:
         """What it does to its node, such as "({}.relu())"."""
         node, code = self.node, self.function.code
@@ -158,6 +162,8 @@ class _Repairer:
             for each in functions
             if each.name in function.mentions - {function.name} and len(each.node.args.args) == 1
         ]
+        callees = (n.func for n in ast.walk(function.node) if isinstance(n, ast.Call))
+        self._helpers += [self._code.text(n) for n in callees if last_name(n) in self._members]
 
     def repairs(self, runs_off_its_end: bool) -> Iterator[Repair]:
         function, code = self._function, self._code
@@ -205,6 +211,10 @@ class _Repairer:
             case ast.AugAssign(target, operator, value):
                 computed = ast.unparse(ast.BinOp(target, operator, value))
                 yield 0, f"{text(target)} = {computed}"
+            case ast.Assign([_, _, *_] as targets, ast.Call() as value):  # they share one object
+                yield 0, "; ".join(f"{text(each)} = {text(value)}" for each in targets)
+            case ast.BinOp(ast.List([item]), ast.Mult(), count):
+                yield 0, f"[{text(item)} for _ in range({text(count)})]"
             case ast.Assign([ast.Tuple(names) as targets]):
                 for one, other in itertools.pairwise(names):
                     yield (

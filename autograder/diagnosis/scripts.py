@@ -101,6 +101,7 @@ class Text:
     def _quote(self, step: Step) -> None:
         for name, value in (step.arguments or {}).items():
             self.lines += f"{name} = {literal(value, None, len(name) + 7)}".split("\n")
+            self._variables[name] = name
         self.names |= {name: (name,) for name in step.members if name != "kit"}
         members = ", ".join(f"{name}={name}" for name in step.members)
         self.lines += ["from types import SimpleNamespace", *filter(None, step.code.split("\n"))]

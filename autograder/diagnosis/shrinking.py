@@ -7,6 +7,7 @@ final state still fits its length.
 
 import itertools
 import math
+import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
@@ -65,9 +66,13 @@ def nudged(script: Script) -> Iterator[Script]:
 
 
 def sizes(script: Script) -> list[int]:
-    """The batch first, since it decides which positions are needed. Then the largest."""
+    """The batch first, since it decides which positions are needed. Then the largest.
+
+    A size that stands in a quoted scenario's code could not be cut there.
+    """
     found = {size for array in _arrays(script) for size in array.shape}
     found |= {value for _, path, value in _values(script) if type(value) is int and len(path) == 1}
+    found -= {int(word) for step in script.steps for word in re.findall(r"\b\d+\b", step.code)}
     batches = _batches(script)
     return sorted((n for n in found if n > 1), key=lambda size: (size not in batches, -size))
 

@@ -131,7 +131,7 @@ class Suite:
 
 
 def _is_plain(item: pytest.Function) -> bool:
-    """Whether pytest has nothing to do around the call. Finding that out costs as much as a check."""
+    """Whether pytest has nothing to set up or skip, so that its slow protocol can be left out."""
     modules = filter(inspect.ismodule, item.config.pluginmanager.get_plugins())
     return (
         type(item) is pytest.Function

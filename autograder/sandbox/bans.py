@@ -41,7 +41,7 @@ USUAL_ALIASES = {
 GO_BETWEENS = ("torch", "einops", "contextlib")
 # A copy of what `torch._VF` looks operators up in, since torch's own cannot be changed.
 _OPERATOR_TABLE = SimpleNamespace(
-    **{name: getattr(torch._VF.vf, name) for name in vars(type(torch._VF.vf))}
+    **dict(inspect.getmembers(vars(torch._VF)["vf"], inspect.isbuiltin))
 )
 
 

@@ -333,7 +333,10 @@ def _measure(leader: psutil.Process, whole_group: bool) -> _Usage:
             if pid != leader.pid and os.getpgid(pid) != leader.pid:
                 continue
             process = leader if pid == leader.pid else psutil.Process(pid)
-            cpu_seconds, (runnable, threads, memory) = sum(process.cpu_times()[:4]), _status(process)
+            cpu_seconds, (runnable, threads, memory) = (
+                sum(process.cpu_times()[:4]),
+                _status(process),
+            )
             usage.cpu_seconds += cpu_seconds
             usage.threads += threads
             usage.runnable |= runnable
@@ -345,7 +348,7 @@ def _measure(leader: psutil.Process, whole_group: bool) -> _Usage:
 def _status(process: psutil.Process) -> tuple[bool, int, int]:
     """Whether it is runnable, its threads, and its memory.
 
-    Only Linux tells a process's own memory from the pages of torch's libraries, and gVisor does not.
+    That is without the pages of torch's libraries, where they are told apart: Linux, not gVisor.
     """
     if psutil.LINUX:
         with io.FileIO(f"/proc/{process.pid}/status") as file:
