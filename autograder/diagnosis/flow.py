@@ -69,13 +69,17 @@ class RightValues:
 
 @dataclass(eq=False)
 class Event:
-    """A value, with the events that it was made of, and those that decided whether it was made."""
+    """A value, with the events that it was made of, and those that decided whether it was made.
+
+    If it is the call of an attribute, `layer` has the event that set that.
+    """
 
     time: int
     site: Site
     value: Value
     inputs: list["Event"] = field(default_factory=list)
     conditions: list["Event"] = field(default_factory=list)
+    layer: list["Event"] = field(default_factory=list)
 
     @property
     def line(self) -> Line:
@@ -132,6 +136,8 @@ class Flow:
         pending = self._pending[function]
         while pending and node in function.code.ancestors(pending[-1].site.node):
             event.inputs.append(pending.pop())
+        if isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute):
+            event.layer += filter(None, [self._writers.get((None, node.func.attr))])
         if isinstance(node, ast.Name):
             event.inputs += filter(None, [self._writers.get((function, node.id))])
         elif isinstance(node, ast.Attribute):
@@ -211,6 +217,22 @@ def is_right(event: Event, right: RightValues) -> bool:
 
 def lines_of(events: Iterable[Event]) -> list[Line]:
     return list(dict.fromkeys(event.line for event in events if event.site.role != "argument"))
+
+
+def deciding(site: Site) -> list[Line]:
+    """Each `if` around a site, innermost first, and then each that could have left before it."""
+    function = site.function
+    above = [site.node, *function.code.ancestors(site.node)]
+    exits = [
+        node
+        for node in ast.walk(function.node)
+        if isinstance(node, ast.If)
+        and isinstance(node.body[-1], _JUMPS)
+        and function.code.parent(node) in above
+        and function.place(node) < site.line
+    ]
+    tests = [*(node for node in above if isinstance(node, ast.If)), *exits[::-1]]
+    return list(dict.fromkeys(map(function.place, tests)))
 
 
 def right_lines(recording: Recording, right: RightValues) -> set[Line]:

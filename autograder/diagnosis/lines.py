@@ -13,7 +13,13 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
-from autograder.diagnosis.flow import RightValues, first_difference, overwriting, right_lines
+from autograder.diagnosis.flow import (
+    RightValues,
+    deciding,
+    first_difference,
+    overwriting,
+    right_lines,
+)
 from autograder.diagnosis.functions import Function, Line, reached
 from autograder.diagnosis.grafts import RightRun, cost_of
 from autograder.diagnosis.recording import Instrumented, Recording
@@ -29,7 +35,7 @@ from autograder.scenarios.subjects import Subject
 MOST_RIGHT_ANSWERS = 5
 MOST_EVENTS, MOST_RIGHT_EVENTS = 8000, 20_000
 # For edits, in the units of `cost_of`. A student who is told the mistake's name needs a line less.
-MOST_WORK, MOST_WORK_IF_NAMED = 5000, 200
+MOST_WORK, MOST_WORK_IF_NAMED = 8000, 200
 # Of that, for finding other lines once an edit has mended the answer.
 SHARE_OF_RIVALS = 0.15
 EDIT_CPU_SECONDS = 0.25
@@ -200,10 +206,7 @@ class _Search:
         if first_difference(*map(_without_constructors, right)) is not None:
             return {}
         site = runs[0].events[time][0]
-        tests = [
-            node for node in site.function.code.ancestors(site.node) if isinstance(node, ast.If)
-        ]
-        return dict.fromkeys([*map(site.function.place, tests[:1]), site.line], "random")
+        return dict.fromkeys([*deciding(site)[:1], site.line], "random")
 
     @cached_property
     def _right_runs(self) -> list[RightRun]:

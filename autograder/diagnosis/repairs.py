@@ -19,7 +19,8 @@ from autograder.diagnosis.mutations import (
     last_name,
     mutations,
 )
-from autograder.diagnosis.recording import Recording, Value
+from autograder.diagnosis.rearrangements import rearrangements, regroupings
+from autograder.diagnosis.recording import Recording, Value, written_by
 
 SISTERS = [
     group.split()
@@ -40,6 +41,8 @@ SISTERS = [
         "sin cos",
         "std var",
         "tril triu",
+        "rand randn",
+        "rand_like randn_like",
         "zeros ones",
         "zeros_like ones_like",
         "new_zeros new_ones",
@@ -60,6 +63,12 @@ SISTERS = [
 ]
 REDUCTIONS = ("sum", "mean", "max", "min", "amax", "norm", "std", "var", "logsumexp", "argmax")
 TAKE_AN_AXIS = (*REDUCTIONS, "cat", "stack", "concatenate", "squeeze", "normalize", "softmax")
+# A library's defaults that homework often has to turn off.
+DEFAULTS_UNDONE = {
+    "Linear": ["bias=False"],
+    "var": ["correction=0"],
+    "std": ["correction=0"],
+}
 # By kind of value: what a slip may have left out, the likelier ones first.
 WRAPS = {
     "float tensor": (
@@ -124,7 +133,12 @@ def repairs(recording: Recording, functions: Sequence[Function]) -> list[Repair]
     for site, value in recording.events:
         if site.role == "end":
             ended.add(site.function)
-        elif site.role != "done":
+        elif site.role == "done":
+            # A variable that is never read has no other record of its value.
+            for name, keeps in written if len(written := list(written_by(site.node))) == 1 else ():
+                if not keeps:
+                    seen[site.function].setdefault(name, value)
+        else:
             seen[site.function].setdefault(site.node, value)
     return [
         repair
@@ -150,6 +164,10 @@ class _Repairer:
             for node, value in values.items()
             if isinstance(node, ast.Name | ast.arg)
         }
+        assignments = [node for node in ast.walk(function.node) if isinstance(node, ast.Assign)]
+        self._first_values = {
+            last_name(each.targets[0]): self._code.text(each.value) for each in assignments[::-1]
+        }
         self._attributes = {
             self._code.text(node): value
             for node, value in values.items()
@@ -174,6 +192,9 @@ class _Repairer:
                     if text not in texts:
                         texts.add(text)
                         yield Repair(function, node, text, rarity, function.place(node))
+        for statement, text in rearrangements(code, function.node):
+            if statement in self._values:
+                yield Repair(function, function.node, text, 0, function.place(statement))
         if runs_off_its_end:
             last = function.node.body[-1]
             text, margin = code.text(last), " " * last.col_offset
@@ -197,8 +218,11 @@ class _Repairer:
         yield from self._statements(node)
         if isinstance(node, ast.Call):
             yield from self._calls(node)
+        if isinstance(getattr(node, "ctx", None), ast.Store):
+            return
         if isinstance(node, ast.Name | ast.Attribute | ast.Constant):
             yield from self._words(node)
+        yield from ((0, text) for text in regroupings(self._code, node))
         if isinstance(node, ast.UnaryOp) and isinstance(node.operand, ast.Constant):
             names = [name for name in self._in_scope(node) if self._kind(name).startswith("int")]
             yield from ((1, name + less) for name in names for less in ("", " - 1"))
@@ -266,6 +290,8 @@ class _Repairer:
                     int(other not in self._forgotten),
                     code.text(call, {call.func: f"self.{other}"}),
                 )
+        for option in (each for each in DEFAULTS_UNDONE.get(name, ()) if each not in keywords):
+            yield 0, calling(args, [*keywords, option])
         if name in ("max", "min") and not args:
             yield 1, f"{callee.removesuffix(name)}a{name}(-1, keepdim=True)"
         for keyword in call.keywords:
@@ -353,7 +379,8 @@ class _Repairer:
                     yield from ((rarity, f"({text} {sign} {name})") for sign in "+*/-")
             is_alike = other and (other.kind, other.shape) == (value.kind, value.shape)
             if is_alike and not isinstance(node, ast.Name):
-                yield 2 - is_unused, name
+                is_again = self._first_values.get(name) == self._code.text(node)
+                yield 0 if is_again else 2 - is_unused, name
 
     def _in_scope(self, node: Node) -> list[str]:
         return [

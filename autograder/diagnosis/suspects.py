@@ -15,7 +15,7 @@ from autograder.diagnosis.flow import (
 )
 from autograder.diagnosis.functions import Line
 from autograder.diagnosis.grafts import Grafts, RightRun, Series, series_of
-from autograder.diagnosis.recording import Recording, Value
+from autograder.diagnosis.recording import Recording, Value, written_by
 from autograder.report.model import Evidence
 from autograder.scenarios.differences import Comparison
 
@@ -69,8 +69,9 @@ class _Narrowing:
             return whole
         before = self._behind([first])
         lines = lines_of(_telling([first, *self._odd(before), *odd]))
-        if is_sure and len(lines) <= MOST_LINES:
-            lines = list(dict.fromkeys([*lines, *_unproved(first, before), *_feeders(first)]))
+        if is_sure and len(lines) <= MOST_LINES and (self._raising or not _reads_state(first)):
+            nearby = [*lines_of(first.layer), *_unproved(first, before), *_feeders(first)]
+            lines = list(dict.fromkeys([*lines, *nearby]))
             return Suspects(lines[:MOST_LINES], "departs")
         return Suspects(list(dict.fromkeys([*lines, *lines_of([*before[::-1], *events])])))
 
@@ -119,6 +120,15 @@ def _all_of(events: Sequence[Event]) -> Suspects:
 
 def _makes_numbers(event: Event) -> bool:
     return event.site.role == "value" and event.computes and len(event.value.numbers) > 0
+
+
+def _reads_state(event: Event) -> bool:
+    """Whether it draws on a table that is changed along the way, as an optimizer's state is.
+
+    What is in there may be right for another call than this one, and so look right.
+    """
+    changes = (e for e in behind([event]) if e.site.role == "done" and e.value.kind == "collection")
+    return any(keeps for each in changes for _, keeps in written_by(each.site.node))
 
 
 def _unproved(first: Event, before: Sequence[Event]) -> list[Line]:

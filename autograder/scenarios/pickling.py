@@ -14,10 +14,10 @@ import pickle
 import re
 import sys
 import unittest
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from types import CodeType, FunctionType, ModuleType, SimpleNamespace
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 import cloudpickle  # type: ignore[import-untyped]
 import torch
@@ -87,35 +87,36 @@ def _chains(function: FunctionType) -> Iterator[list[str]]:
                 chain = [step.argval] if is_free or step.opname == "LOAD_GLOBAL" else []
 
 
-class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
-    """Tensors, arrays and proxies go beside the pickle, as the `parts` that `outgoing` makes.
+class Pickled(NamedTuple):
+    """Arguments as they are sent, and of the hidden suite's code in them its files and strings."""
+
+    content: bytes
+    parts: list[Any]
+    files: tuple[str, ...]
+    texts: set[str]
+
+
+def pickled(value: Any, assignment: Assignment, proxy: type, live: bool = False) -> Pickled:
+    """Raises GraderError for what cannot be sent, or may not."""
+    return _Pickler(assignment, proxy, live).pickled(value)
+
+
+class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+    """Tensors, arrays and proxies go beside the pickle, as its `parts`.
 
     So a slice takes none of its base along, and the subject can give each its own precision.
     """
 
-    def __init__(
-        self, assignment: Assignment, proxy: type, outgoing: Callable[[Any], Any], live: bool
-    ) -> None:
+    def __init__(self, assignment: Assignment, proxy: type, live: bool) -> None:
         self._file = io.BytesIO()
         super().__init__(self._file)
-        self._assignment, self._proxy, self._outgoing = assignment, proxy, outgoing
+        self._assignment, self._proxy = assignment, proxy
         self._what = "the live scenario" if live else "an argument"
         self._live = live
         self._functions: list[FunctionType] = []  # of the hidden suite
-        self.parts: list[Any] = []
+        self._parts: list[Any] = []
 
-    @property
-    def files(self) -> list[str]:
-        """Where the code that was sent comes from."""
-        return ["<scenario>", *{str(_file_of(function)) for function in self._functions}]
-
-    @property
-    def texts(self) -> set[str]:
-        """The strings that stand in that code."""
-        sent = (code for function in self._functions for code in codes(function.__code__))
-        return {each for code in sent for each in code.co_consts if isinstance(each, str)}
-
-    def dumps(self, value: Any) -> bytes:
+    def pickled(self, value: Any) -> Pickled:
         try:
             self.dump(value)
         except (TypeError, pickle.PicklingError, RecursionError) as error:
@@ -123,7 +124,10 @@ class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             raise GraderError(f"{self._what} cannot be sent ({error}): {advice}") from error
         if self._live:
             self._refuse_oracles()
-        return self._file.getvalue()
+        sent = (code for function in self._functions for code in codes(function.__code__))
+        texts = {each for code in sent for each in code.co_consts if isinstance(each, str)}
+        files = "<scenario>", *{str(_file_of(function)) for function in self._functions}
+        return Pickled(self._file.getvalue(), self._parts, files, texts)
 
     def reducer_override(self, thing: Any) -> Any:
         if in_subject := getattr(type(thing), "_in_subject", None):  # see checks/mirrors.py
@@ -133,8 +137,8 @@ class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
                 gradient = thing.grad if thing.is_leaf else None
                 is_parameter = isinstance(thing, nn.Parameter)
                 return leaf_tensor, (thing.detach(), is_parameter, thing.requires_grad, gradient)
-            self.parts.append(self._outgoing(thing))
-            return part, (len(self.parts) - 1,)
+            self._parts.append(thing)
+            return part, (len(self._parts) - 1,)
         if isinstance(thing, Path) and thing.is_absolute():
             return local_file, (str(thing), self._content(thing))
         if isinstance(thing, FunctionType | type | ModuleType):

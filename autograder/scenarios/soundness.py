@@ -26,7 +26,7 @@ from autograder.sandbox.protocol import Call, Message, Returned
 from autograder.sandbox.trees import leaves, objects
 from autograder.sandbox.values import Box, Handle, is_array, kind_of
 from autograder.scenarios.differences import Comparison, is_comparable
-from autograder.scenarios.pickling import Pickler, codes, names_used, variables
+from autograder.scenarios.pickling import Pickled, codes, names_used, pickled, variables
 from autograder.scenarios.subjects import (
     TOO_LARGE,
     Argument,
@@ -139,8 +139,8 @@ def _passes_junk(scenario: Scenario, expected: Trace) -> bool:
     if any(isinstance(leaf, bool | str) for _, leaf in leaves(expected.value)):
         return False
     if scenario.live:  # a copy, since a live scenario is free to change what it holds
-        pickler = Pickler(scenario.assignment, Proxy, copied, live=False)
-        function = unpickle(pickler.dumps(scenario.function), pickler.parts)
+        content, parts, *_ = pickled(scenario.function, scenario.assignment, Proxy)
+        function = unpickle(content, list(map(copied, parts)))
         scenario = dataclasses.replace(scenario, function=function, live=False)
     try:
         with torch.random.fork_rng(devices=[]):
@@ -182,7 +182,7 @@ class _Inspector(Caller):
         self._use(target)
         return self._received(super().read(target, final))
 
-    def call(self, target: Handle, arguments: Arguments, live: bool = False) -> Any:
+    def call(self, target: Handle, arguments: Arguments, live: Pickled | None = None) -> Any:
         with self._watch.paused(self._is_running):
             given = [
                 each

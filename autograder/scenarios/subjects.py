@@ -29,7 +29,7 @@ from autograder.sandbox.host import KIT, MODULE, Host, derive_seed
 from autograder.sandbox.protocol import Backward, Call, Message, Returned
 from autograder.sandbox.trees import count_items, map_leaves
 from autograder.sandbox.values import Box, Handle, float_tensors, is_array
-from autograder.scenarios.pickling import Pickler, is_plain
+from autograder.scenarios.pickling import Pickled, is_plain, pickled
 
 Arguments = tuple[tuple[Any, ...], dict[str, Any]]
 Argument = tuple[tuple[str, ...], str]  # a function's path, and a position or a keyword
@@ -156,21 +156,20 @@ class Caller:
     def read(self, target: Handle, final: bool = False) -> Any:
         return self._ask(replace(self.settings, target=target, final=final))[0]
 
-    def call(self, target: Handle, arguments: Arguments, live: bool = False) -> Any:
-        """With `live`, the one argument is a scenario, and the keywords are its variables."""
-        request = replace(self.settings, target=target, final=live)
-        texts: Collection[str] = ()
-        if is_plain(arguments, Proxy):
+    def call(self, target: Handle, arguments: Arguments, live: Pickled | None = None) -> Any:
+        """With `live`, which is their pickle, the arguments are a scenario and its variables."""
+        request = replace(self.settings, target=target, final=bool(live))
+        if not live and is_plain(arguments, Proxy):
             request.arguments = Box(map_leaves(arguments, self._outgoing))
         else:
-            pickler = Pickler(self._assignment, Proxy, self._outgoing, live)
-            request.pickled, request.arguments = pickler.dumps(arguments), Box((pickler.parts, {}))
-            request.live, texts = tuple(pickler.files) * live, pickler.texts
+            request.pickled, parts, *_ = live or pickled(arguments, self._assignment, Proxy)
+            request.arguments = Box((list(map(self._outgoing, parts)), {}))
+            request.live = live.files if live else ()
         given = by_name(*arguments)
         value, reply = self._ask(request)
         if reply.assertion is not None:
             # The worker could have written anything there, so only the author's own words count.
-            words = reply.assertion if reply.assertion in texts else UNEXPECTED
+            words = reply.assertion if live and reply.assertion in live.texts else UNEXPECTED
             if reply.assertion.startswith("Your code should raise"):
                 words = "Your code should raise an error here, but does not."
             raise Failure("wrong", words, f"AssertionError: {reply.assertion}")

@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 from types import FunctionType
 from typing import Any
 
@@ -20,10 +21,11 @@ from autograder.sandbox.host import MODULE, normal
 from autograder.sandbox.protocol import Backward, Call
 from autograder.sandbox.trees import leaves
 from autograder.sandbox.values import Box, Exporter, TooLarge, is_array
-from autograder.scenarios.pickling import variables
+from autograder.scenarios.pickling import Pickled, pickled, variables
 from autograder.scenarios.subjects import (
     TOO_LARGE,
     Argument,
+    Arguments,
     Caller,
     Exchange,
     Proxy,
@@ -116,10 +118,7 @@ class Scenario:
             """An attribute that was only named, such as `model.E.weight`, is fetched now."""
             return caller.read(handle_of(leaf), final=True) if type(leaf) is Proxy else leaf
 
-        if self.live:
-            value = caller.call(MODULE, ((self.function,), self._inputs()), live=True)
-        else:
-            value = caller.run(self.function)
+        value = caller.call(MODULE, *self._live_call) if self.live else caller.run(self.function)
         upstream = self._upstream(value, caller.last_outputs) if self.gradients else None
         trace.value = value if self.live else Exporter(read, final=True).export(value)
         trace.parameters = caller.parameters if self.compares_parameters else {}
@@ -129,14 +128,17 @@ class Scenario:
             for name in () if self.compares_parameters else caller.parameters:
                 trace.gradients.pop(name, None)
 
-    def _inputs(self) -> dict[str, Any]:
-        """A live scenario's arguments: the data that it takes from the test."""
+    @cached_property  # Pickling takes longer than most scenarios, and diagnosis runs one often.
+    def _live_call(self) -> tuple[Arguments, Pickled]:
+        """A live scenario's arguments are the data that it takes from the test."""
         held = variables(self.function) if isinstance(self.function, FunctionType) else {}
-        return {
+        inputs = {
             name: value
             for name, value in held.items()
             if is_array(value) or isinstance(value, list | tuple | dict | set | nn.Module)
         }
+        arguments = (self.function,), inputs
+        return arguments, pickled(arguments, self.assignment, Proxy, live=True)
 
     def named(self, value: Any) -> Iterator[tuple[str, Axes, Any]]:
         """The outputs that `returns` names, or the whole value if it has another form."""

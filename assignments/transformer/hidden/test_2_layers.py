@@ -137,8 +137,12 @@ class TestRotate:
 
     @weight(2)
     def test_start_and_base(self):
-        """A later start, and a small base."""
-        check_rotate(draw(4, 4, 4), 3, 10.0)
+        """A later start and a small base, and then the same sizes with others."""
+        x = draw(4, 4, 4)
+        compare(
+            lambda m: (m.rotate(x, 3, 10.0), m.rotate(x, 3, 50.0), m.rotate(x, 1, 50.0)),
+            returns="y, y with another base, y with another start",
+        )
 
     @weight(2)
     @visibility("after_published")

@@ -82,7 +82,7 @@ def test_reads_the_cache():
         cache.extend(*past)
         return loaded(m, 2, weights)(x, causal(2, 6), cache)
 
-    compare(scenario, returns=RETURNS, parameters="ignored")
+    compare(scenario, returns=RETURNS, gradients=True, parameters="ignored")
 
 
 @weight(2)
