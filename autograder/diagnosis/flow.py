@@ -268,6 +268,17 @@ def first_difference(one: Recording, other: Recording) -> int | None:
     return None
 
 
+def end_alike(one: Recording, other: Recording) -> bool:
+    """Whether two runs of the same code go the same way, and have the same results."""
+
+    def ending(recording: Recording) -> tuple[list[Site], list[bytes]]:
+        flow = Flow(recording)
+        results = [*filter(_returns, flow.events), *flow.results()]
+        return [site for site, _ in recording.events], [e.value.numbers.tobytes() for e in results]
+
+    return ending(one) == ending(other)
+
+
 def overwriting(recording: Recording) -> list[Line]:
     """The line that overwrites an argument, after the one that gave it another name, if any."""
     event = Flow(recording).events[recording.overwrites]

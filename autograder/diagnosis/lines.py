@@ -16,6 +16,7 @@ from functools import cached_property, lru_cache
 from autograder.diagnosis.flow import (
     RightValues,
     deciding,
+    end_alike,
     first_difference,
     overwriting,
     right_lines,
@@ -198,12 +199,13 @@ class _Search:
         stirred = self._record(self._student(), self._code, MOST_EVENTS, stir=True)
         runs = [_without_constructors(each) for each in (recording, stirred)]
         time = first_difference(*runs)
-        if time is None or not self._comparison:
+        # What `torch.empty` holds differs from run to run too, but is mostly overwritten.
+        if time is None or not self._comparison or end_alike(*runs):
             return {}
         solution = self._trials.right_answers[0]
         code = _instrumented(solution, self._trials.part.definitions)
         right = [self._record(solution.subject, code, MOST_EVENTS, stir=s) for s in (False, True)]
-        if first_difference(*map(_without_constructors, right)) is not None:
+        if not end_alike(*map(_without_constructors, right)):
             return {}
         site = runs[0].events[time][0]
         return dict.fromkeys([*deciding(site)[:1], site.line], "random")

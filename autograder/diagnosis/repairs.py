@@ -262,14 +262,30 @@ class _Repairer:
                     yield 1, f"{callee.value.id} = {text(call)}"
                 if given := [each.id for each in args if isinstance(each, ast.Name)]:
                     yield 1, f"{', '.join(given)} = {text(call)}"
+            case ast.GeneratorExp():
+                yield 0, f"list({text(node)})"
             case ast.Break():
                 yield 0, "continue"
             case ast.Continue():
                 yield 0, "break"
+        if isinstance(node, ast.Assign | ast.AugAssign | ast.Return):
+            yield from self._every_use(node)
         if isinstance(parent := self._code.parent(node), ast.For) and node is parent.iter:
             yield 2, f"list({text(node)})[::-1]"
         if isinstance(node, ast.Name) and node is getattr(parent, "test", None):
             yield 0, f"{node.id} is not None"
+
+    def _every_use(self, statement: ast.stmt) -> Edits:
+        """A wrong number or variable that a formula has twice."""
+        uses: dict[str, list[Node]] = defaultdict(list)
+        for node in ast.walk(statement):
+            if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load):
+                uses[node.id].append(node)
+        for name, nodes in uses.items():
+            if len(nodes) > 1 and (kind := self._kind(name)):
+                others = [each for each in self._in_scope(statement) if self._kind(each) == kind]
+                for other in [*others, *"01"] if kind in ("int", "float") else others:
+                    yield 1, self._code.text(statement, dict.fromkeys(nodes, other))
 
     def _calls(self, call: ast.Call) -> Edits:
         code, name = self._code, last_name(call.func)

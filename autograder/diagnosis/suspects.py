@@ -15,6 +15,7 @@ from autograder.diagnosis.flow import (
 )
 from autograder.diagnosis.functions import Line
 from autograder.diagnosis.grafts import Grafts, RightRun, Series, series_of
+from autograder.diagnosis.mutations import last_name
 from autograder.diagnosis.recording import Recording, Value, written_by
 from autograder.report.model import Evidence
 from autograder.scenarios.differences import Comparison
@@ -70,8 +71,10 @@ class _Narrowing:
         before = self._behind([first])
         lines = lines_of(_telling([first, *self._odd(before), *odd]))
         if is_sure and len(lines) <= MOST_LINES and (self._raising or not _reads_state(first)):
-            nearby = [*lines_of(first.layer), *_unproved(first, before), *_feeders(first)]
-            lines = list(dict.fromkeys([*lines, *nearby]))
+            nearby = [*lines_of(first.layer), *_unproved(first, before)]
+            # An error is often about shapes, which come from whole numbers further back.
+            nearby += lines_of(filter(_makes_numbers, before[::-1])) if self._raising else []
+            lines = list(dict.fromkeys([*lines, *nearby, *_feeders(first)]))
             return Suspects(lines[:MOST_LINES], "departs")
         return Suspects(list(dict.fromkeys([*lines, *lines_of([*before[::-1], *events])])))
 
@@ -119,7 +122,9 @@ def _all_of(events: Sequence[Event]) -> Suspects:
 
 
 def _makes_numbers(event: Event) -> bool:
-    return event.site.role == "value" and event.computes and len(event.value.numbers) > 0
+    is_junk = "empty" in last_name(getattr(event.site.node, "func", event.site.node)).split("_")
+    is_value = event.site.role == "value" and len(event.value.numbers) > 0
+    return is_value and event.computes and not is_junk
 
 
 def _reads_state(event: Event) -> bool:

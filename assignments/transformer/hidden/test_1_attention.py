@@ -14,8 +14,17 @@ def check_causal(*arguments):
 class TestCausalMask:
     @weight(1)
     def test_square(self):
-        """As many queries as keys."""
+        """As many queries as keys, on the CPU and on another device."""
         check_causal(5, 5, torch.device("cpu"))
+
+        def is_on_the_device(m):
+            # "meta" stands for a GPU on any machine. It has no values, which a right loop may read.
+            try:
+                return m.causal_mask(2, 2, torch.device("meta")).is_meta
+            except RuntimeError:
+                return True
+
+        compare(is_on_the_device, returns="mask.device == device", live=True)
 
     @weight(1)
     def test_fewer_queries(self):
