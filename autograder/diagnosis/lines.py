@@ -90,7 +90,9 @@ class _Search:
         mending, helping = self._try_edits(recording, suspects, work)
         if mending:
             cuts = lines if evidence == "cuts" else []
-            return Finding(_first({n: "cuts" if n in cuts else "mends" for n in mending}), True)
+            shown = dict.fromkeys(self._departure(recording, suspects, mending), "departs")
+            shown |= {line: "cuts" if line in cuts else "mends" for line in mending}
+            return Finding(_first(shown), True)
         shown = dict.fromkeys(helping, "helps")
         if evidence:
             shown |= {line: evidence for line in sorted(lines) if line not in helping}
@@ -118,8 +120,7 @@ class _Search:
             return repair.rarity + (min(rank // 3, 2) / 2 if repair.line in ranks else 1.5), rank
 
         allowed = int(work / (1 + cost_of(recording, self._comparison)))
-        cleared = self._cleared(recording, suspects)
-        edits = [each for each in repairs(recording, self._functions) if each.line not in cleared]
+        edits = repairs(recording, self._functions)
         edits.sort(key=lateness)
         helping: dict[Line, None] = {}
         for index, repair in enumerate(edits[:allowed]):
@@ -137,16 +138,19 @@ class _Search:
                 helping[repair.line] = None
         return [], list(helping)
 
-    def _cleared(self, recording: Recording, suspects: Suspects) -> set[Line]:
-        """The lines whose results are all right, where others are sure to be at fault.
+    def _departure(
+        self, recording: Recording, suspects: Suspects, mending: Sequence[Line]
+    ) -> list[Line]:
+        """The first suspect, if all the lines at which an edit mends were right as they stood.
 
-        An edit there could only cancel the mistake, as a negated angle does a rotation in the wrong
-        direction.
+        Such an edit may only cancel the mistake, as a negated angle does a turn the wrong way.
         """
-        if not (suspects.evidence and self._has_wrong_values):
-            return set()
-        right = RightValues(run.recording for run in self._right_runs)
-        return right_lines(recording, right) - set(suspects.lines)
+        if not (self._has_wrong_values and suspects.lines):
+            return []
+        right = right_lines(recording, RightValues(run.recording for run in self._right_runs))
+        return (
+            suspects.lines[:1] if right >= set(mending) and suspects.lines[0] not in right else []
+        )
 
     @property
     def _has_wrong_values(self) -> bool:

@@ -75,13 +75,16 @@ def _in_place(code: Code, function: ast.FunctionDef) -> Iterator[Change]:
     """One who mixes up changing a tensor and making a new one does so in every such line."""
     changing: dict[ast.stmt, tuple[Node, str]] = {}
     making: dict[ast.stmt, tuple[Node, str]] = {}
+    keeping: dict[ast.stmt, tuple[Node, str]] = {}
     for statement in ast.walk(function):
         match statement:
             case ast.Assign(_, ast.Call(callee)) if last_name(callee).endswith("_"):
                 changing[statement] = callee, code.text(callee)[:-1]
             case ast.Assign([ast.Name(name)], value) if name in _read(statement):
                 making[statement] = statement, f"{name}[...] = {code.operand(value)}"
-    yield from ((list(each), dict(each.values())) for each in (changing, making) if each)
+            case ast.Assign([ast.Attribute(_, "data")], value):
+                keeping[statement] = value, f"{code.operand(value)}.clone()"
+    yield from ((list(each), dict(each.values())) for each in (changing, making, keeping) if each)
 
 
 def _operand_of(call: ast.Call) -> ast.expr | None:

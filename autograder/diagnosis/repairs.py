@@ -338,6 +338,7 @@ class _Repairer:
                 return
             yield from ((1, number) for number in ("-1", "0") if isinstance(node.value, int))
             yield from ((1, number) for number in ("-1e30", "1e-12") if node.value == 0)
+            yield from ((0, f"self.{each}") for each in self._forgotten)
             for name in self._in_scope(node):
                 if name in self._unused or self._kind(name) in ("int", "float"):
                     yield 2 * (name not in self._unused), name

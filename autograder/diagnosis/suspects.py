@@ -112,8 +112,9 @@ class _Narrowing:
         return behind(roots, lambda e: is_right(e, self._right) or e.value in self._harmless)
 
     def _odd(self, events: Sequence[Event]) -> list[Event]:
-        """Those that make a value which no right answer has."""
-        return [e for e in events if _makes_numbers(e) and self._right.match(e.value) != "same"]
+        """Those that make a value which no right answer has. First weights come last."""
+        odd = [e for e in events if _makes_numbers(e) and self._right.match(e.value) != "same"]
+        return sorted(odd, key=lambda event: event.site.function.name.endswith("__init__"))
 
 
 def _all_of(events: Sequence[Event]) -> Suspects:

@@ -133,13 +133,13 @@ class Recorder:
         self._events: list[tuple[int, int]] = []
         self._indices: dict[tuple[Any, ...], int] = {}
         self._rows: list[Numbers] = []
-        self._arguments: list[tuple[Any, int]] = []
+        self._arguments: list[tuple[Any, object]] = []
         self._overwrites = -1
 
     def see(self, node: int, value: Any = None) -> Any:
         if not self._is_full:
             self._events.append((node, self._index(value)))
-            if any(self._index(argument) != index for argument, index in self._arguments):
+            if any(self._mark(argument) != mark for argument, mark in self._arguments):
                 self._overwrites, self._arguments, self._guard = len(self._events) - 1, [], False
         return value
 
@@ -149,7 +149,7 @@ class Recorder:
         known = len(self._rows)
         self.see(node, argument)
         if self._guard and len(self._rows) > known:  # so the code itself did not compute it
-            self._arguments.append((argument, known))
+            self._arguments.append((argument, self._mark(argument)))
 
     def report(self) -> tuple[Any, ...]:
         """(node and value of each event, each value's form, their rows joined, two findings)."""
@@ -161,6 +161,11 @@ class Recorder:
     @property
     def _is_full(self) -> bool:
         return len(self._events) >= self._most_events or self._room < 0
+
+    def _mark(self, argument: Any) -> object:
+        """Changes when the argument does. A tensor too large to record counts its writes."""
+        is_large = isinstance(argument, torch.Tensor) and argument.numel() > LARGEST_VALUE
+        return argument._version if is_large else self._index(argument)
 
     def _index(self, value: Any) -> int:
         kind, shape = _form(value)

@@ -4,9 +4,11 @@ import json
 
 import pytest
 
+from autograder.course.assignment import load_assignment
 from autograder.errors import CourseError
 from autograder.gradescope.results import results_json
 from autograder.judge.client import Grader
+from autograder.judge.jobs import Selection
 from tests.judge.answers import answer, rows
 
 SUITE = """
@@ -215,3 +217,26 @@ def test_a_judge_that_dies_is_a_grader_error_and_is_replaced(toy, with_suite):
         assert [result.outcome for result in report.results] == ["passed", "grader_error"]
         assert "status 9" in report.fault
         assert grader.grade_source(toy.solution).score == 2
+
+
+FAILS = "    raise RuntimeError('it was called')\n"
+
+
+@pytest.mark.parametrize(
+    ("file", "text"),
+    [
+        ("conftest.py", f"def pytest_runtest_setup(item):\n{FAILS}"),
+        ("conftest.py", f"import pytest\n@pytest.fixture(autouse=True)\ndef each():\n{FAILS}"),
+        ("own/__init__.py", f"def setup_module():\n{FAILS}"),
+    ],
+)
+def test_what_staff_put_around_a_plain_test_is_run(toy_course, file, text):
+    toy = load_assignment(toy_course, "toy")
+    (toy.hidden_folder / "own").mkdir()
+    (toy.hidden_folder / file).write_text(text)
+    test = "import pytest\n@pytest.mark.part('step')\ndef test_plain(): pass\n"
+    (toy.hidden_folder / "own/test_own.py").write_text(test)
+    with Grader(toy, device="cpu") as grader:
+        report = grader.grade_source(toy.solution, Selection(parts=("step",)))
+    result = next(each for each in report.results if each.check.id.endswith("test_plain"))
+    assert result.outcome == "grader_error" and "it was called" in result.staff_detail
