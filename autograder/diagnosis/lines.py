@@ -127,7 +127,7 @@ class _Search:
             if (failed := self._fails_with(repair)) == []:
                 # The same edit elsewhere, as where a variable is set, may mend it as well.
                 others = [each for each in edits[index:] if each.line != repair.line]
-                twins = [each for each in others if "{}" in each.pattern == repair.pattern]
+                twins = list(filter(repair.is_twin_of, others))
                 mending = [repair.line]
                 rivals = [*twins, *(each for each in others if not each.rarity)]
                 for rival in rivals[: int(allowed * SHARE_OF_RIVALS)]:

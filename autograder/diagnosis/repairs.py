@@ -105,12 +105,17 @@ class Repair:
     function: Function
     node: Node
     text: str
-    rarity: int
+    rarity: float
     line: Line
 
     @property
     def source(self) -> str:
         return self.function.code.module_with(self.node, self.text)
+
+    def is_twin_of(self, other: "Repair") -> bool:
+        """Whether it is the same edit at another place, or one edit that spans both lines."""
+        is_one = (self.node, self.text) == (other.node, other.text)
+        return is_one or "{}" in self.pattern == other.pattern
 
     @property
     def is_a_copy(self) -> bool:
@@ -194,7 +199,8 @@ class _Repairer:
                         yield Repair(function, node, text, rarity, function.place(node))
         for statement, text in rearrangements(code, function.node):
             if statement in self._values:
-                yield Repair(function, function.node, text, 0, function.place(statement))
+                # Moving a statement may only put it out of use, which `pass` shows more exactly.
+                yield Repair(function, function.node, text, 0.5, function.place(statement))
         if runs_off_its_end:
             last = function.node.body[-1]
             text, margin = code.text(last), " " * last.col_offset
