@@ -120,8 +120,7 @@ class _Search:
             return repair.rarity + (min(rank // 3, 2) / 2 if repair.line in ranks else 1.5), rank
 
         allowed = int(work / (1 + cost_of(recording, self._comparison)))
-        edits = repairs(recording, self._functions)
-        edits.sort(key=lateness)
+        edits = sorted(repairs(recording, self._functions), key=lateness)
         helping: dict[Line, None] = {}
         for index, repair in enumerate(edits[:allowed]):
             if (failed := self._fails_with(repair)) == []:
@@ -148,9 +147,8 @@ class _Search:
         if not (self._has_wrong_values and suspects.lines):
             return []
         right = right_lines(recording, RightValues(run.recording for run in self._right_runs))
-        return (
-            suspects.lines[:1] if right >= set(mending) and suspects.lines[0] not in right else []
-        )
+        first = suspects.lines[0]
+        return [first] if right >= set(mending) and first not in right else []
 
     @property
     def _has_wrong_values(self) -> bool:

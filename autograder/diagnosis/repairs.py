@@ -259,6 +259,7 @@ class _Repairer:
                     sign = OPERATORS.get(type(value.op), "+")[0]
                     yield 0, f"{text(target)} {sign}= {text(value.right)}"
                 is_again = self._bound.get(last_name(target), 0) < node.lineno
+                yield from [(0, "pass")] if is_again else []
                 for sign in ("+=", "|=") if is_again else ():
                     yield 0, f"{text(target)} {sign} {text(value)}"
                 for name in self._in_scope(node) if isinstance(target, ast.Name) else ():

@@ -333,11 +333,8 @@ def _measure(leader: psutil.Process, whole_group: bool) -> _Usage:
             if pid != leader.pid and os.getpgid(pid) != leader.pid:
                 continue
             process = leader if pid == leader.pid else psutil.Process(pid)
-            cpu_seconds, (runnable, threads, memory) = (
-                sum(process.cpu_times()[:4]),
-                _status(process),
-            )
-            usage.cpu_seconds += cpu_seconds
+            usage.cpu_seconds += sum(process.cpu_times()[:4])
+            runnable, threads, memory = _status(process)
             usage.threads += threads
             usage.runnable |= runnable
             usage.memory += memory
