@@ -1,4 +1,4 @@
-"""Edits that keep all of a function's words, and move a bracket, a statement or its indentation."""
+"""Edits of a function's form: a moved bracket or statement, or one slip in several statements."""
 
 import ast
 import itertools
@@ -25,7 +25,9 @@ def regroupings(code: Code, node: Node) -> Iterator[str]:
         if isinstance(left, ast.Call) and (operand := _operand_of(left)):
             yield code.text(left, {operand: _bracketed(ast.BinOp(operand, operator, right))})
     elif isinstance(node, ast.Call) and isinstance(operand := _operand_of(node), ast.BinOp):
-        call = ast.parse(code.text(node, {operand: _bracketed(operand.left)}), mode="eval").body
+        # In brackets, since a chain of calls may run over several lines.
+        text = f"({code.text(node, {operand: _bracketed(operand.left)})})"
+        call = ast.parse(text, mode="eval").body
         yield _bracketed(ast.BinOp(call, operand.op, operand.right))
     match node:
         case ast.Call(ast.Attribute(ast.Call(ast.Attribute(start)) as first)):  # x.f().g()
