@@ -44,6 +44,10 @@ class Function:
     def mentions(self) -> set[str]:
         return {last_name(node) for node in ast.walk(self.node)}
 
+    @property
+    def is_constructor(self) -> bool:
+        return self.name.endswith("__init__")
+
     def place(self, node: ast.AST) -> Line:
         return self.file, self.line + getattr(node, "lineno", 2) - 2
 

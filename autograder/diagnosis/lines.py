@@ -275,7 +275,7 @@ def _added(function: Function, other: Function) -> list[ast.stmt]:
 
 def _without_constructors(recording: Recording) -> Recording:
     """A module's first weights are random, and are then replaced."""
-    events = [each for each in recording.events if not each[0].function.name.endswith("__init__")]
+    events = [each for each in recording.events if not each[0].function.is_constructor]
     return Recording(events, -1, recording.is_whole)
 
 

@@ -114,7 +114,7 @@ class _Narrowing:
     def _odd(self, events: Sequence[Event]) -> list[Event]:
         """Those that make a value which no right answer has. First weights come last."""
         odd = [e for e in events if _makes_numbers(e) and self._right.match(e.value) != "same"]
-        return sorted(odd, key=lambda event: event.site.function.name.endswith("__init__"))
+        return sorted(odd, key=lambda event: event.site.function.is_constructor)
 
 
 def _all_of(events: Sequence[Event]) -> Suspects:

@@ -127,7 +127,7 @@ def is_import_of(node: ast.AST, modules: Collection[str]) -> bool:
 
 
 def walk(node: ast.AST) -> list[ast.AST]:
-    """As `ast.walk`, but three times as fast, and without the `ctx` of each name.
+    """As `ast.walk`, but without generators, which are slow, or the `ctx` of each name.
 
     A definition keeps its list, which is asked for a dozen times.
     """
